@@ -1,0 +1,84 @@
+package frame
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/penstock-go/penstock/buffers"
+	"github.com/penstock-go/penstock/internal/pool"
+)
+
+// Frame is a picture. A literal with Layout and Pix set wraps ordinary memory, which reaches a GPU through
+// a staging copy and is never written.
+type Frame struct {
+	Layout
+	Meta
+	Pix []byte
+
+	buf *buffers.Buffer
+}
+
+// New returns a pooled frame with one reference and Stride filled in. Its pixels are not zeroed. It panics
+// if the layout fails [Layout.Check].
+func New(layout Layout) *Frame {
+	if err := layout.Check(); err != nil {
+		panic("penstock: " + err.Error())
+	}
+	if layout.Stride == 0 {
+		layout = layout.Packed()
+	}
+	buf := buffers.New(layout.Size())
+	f := pool.Header[Frame]((*pool.Handle)(buf))
+	*f = Frame{Layout: layout, Pix: buf.Bytes(), buf: buf}
+	return f
+}
+
+// Check reports whether the frame is nil, has an impossible layout, or has too few bytes for it.
+func (f *Frame) Check() error {
+	if f == nil {
+		return errors.New("frame is nil")
+	}
+	if err := f.Layout.Check(); err != nil {
+		return err
+	}
+	if len(f.Pix) < f.Size() {
+		return fmt.Errorf("a %v frame needs %d bytes, got %d", f.Layout, f.Size(), len(f.Pix))
+	}
+	return nil
+}
+
+// Row returns row y of a plane, without its padding.
+func (f *Frame) Row(plane, y int) []byte {
+	p := f.Plane(plane)
+	return f.Pix[p.Offset+y*p.Stride:][:p.RowBytes:p.RowBytes]
+}
+
+// Clone returns a pooled, packed copy with one reference.
+func (f *Frame) Clone() *Frame {
+	c := New(f.Packed())
+	c.Meta = f.Meta
+	for i := range f.Format.Planes() {
+		for y := range f.Plane(i).Rows {
+			copy(c.Row(i, y), f.Row(i, y))
+		}
+	}
+	return c
+}
+
+// Writable returns f if nobody else can see it, and otherwise a clone. It is for a stage's function that
+// changes its frame and returns it.
+func (f *Frame) Writable() *Frame {
+	if f.buf.Shared() {
+		return f.Clone()
+	}
+	return f
+}
+
+// Buffer returns the buffer that holds the pixels, or nil for ordinary memory.
+func (f *Frame) Buffer() *buffers.Buffer { return f.buf }
+
+// Retain adds a reference, to keep the frame beyond the call that borrowed it.
+func (f *Frame) Retain() { f.buf.Retain() }
+
+// Release drops a reference. After the last one, neither the frame nor its pixels may be used.
+func (f *Frame) Release() { f.buf.Release() }
