@@ -1,0 +1,113 @@
+package pixel
+
+import (
+	"fmt"
+
+	"github.com/penstock-go/penstock/buffers"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
+
+// Convert writes the picture of src into dst, in the format, matrix, range and stride that dst has. Alpha
+// goes over white where dst has none. Meta is left alone. It panics if the two differ in size.
+func Convert(dst, src *frame.Frame) {
+	if dst.Width != src.Width || dst.Height != src.Height {
+		panic(fmt.Sprintf("penstock: cannot convert %v to %v", src.Layout, dst.Layout))
+	}
+	c := NewConverter(dst.Layout, src.Layout)
+	scratch := buffers.New(c.Scratch())
+	defer scratch.Release()
+	c.Run(dst.Pix, src.Pix, scratch.Bytes())
+}
+
+// SameSamples reports whether two layouts hold the same bytes for a pixel.
+func SameSamples(a, b frame.Layout) bool {
+	return a.Format == b.Format && (!a.Format.IsYUV() || a.Matrix == b.Matrix && a.Range == b.Range)
+}
+
+// A Converter converts pictures between two layouts of one size. Each row is unpacked into three rows of
+// samples, which are transformed and packed again.
+type Converter struct {
+	Transform Transform
+	dst, src  layout
+}
+
+// NewConverter returns the converter from src to dst.
+func NewConverter(dst, src frame.Layout) Converter {
+	return Converter{NewTransform(dst, src), locate(dst), locate(src)}
+}
+
+// samples is one row of a picture, a slice for each of its three channels.
+type samples [3][]byte
+
+// workRows is the scratch memory of a converter.
+type workRows struct {
+	in, out samples
+	above   [2][]byte // the chroma of the row above
+	halves  [2][]byte // subsampled chroma
+}
+
+// Scratch returns the bytes of scratch memory that Run and Row need.
+func (c *Converter) Scratch() int { return 10 * c.src.Width }
+
+func (c *Converter) carve(scratch []byte) workRows {
+	w := c.src.Width
+	at := func(i int) []byte { return scratch[i*w:][:w] }
+	return workRows{
+		in: samples{at(0), at(1), at(2)}, out: samples{at(3), at(4), at(5)},
+		above: [2][]byte{at(6), at(7)}, halves: [2][]byte{at(8)[:(w+1)/2], at(9)[:(w+1)/2]},
+	}
+}
+
+// Run converts a picture.
+func (c *Converter) Run(dst, src, scratch []byte) {
+	if SameSamples(c.dst.Layout, c.src.Layout) {
+		for p := range c.src.Format.Planes() {
+			for y := range c.src.planes[p].Rows {
+				copy(c.dst.row(dst, p, y), c.src.row(src, p, y))
+			}
+		}
+		return
+	}
+	w := c.carve(scratch)
+	for y := range c.src.Height {
+		c.pack(dst, y, c.transform(c.unpack(src, y, &w), &w), &w)
+	}
+}
+
+// GrayRow writes row y of the result to dst, for a converter to [frame.Gray].
+func (c *Converter) GrayRow(dst, src []byte, y int, scratch []byte) {
+	w := c.carve(scratch)
+	in := c.unpack(src, y, &w)
+	row.Mix(dst, in[0], in[1], in[2], &c.Transform[0])
+}
+
+func (c *Converter) transform(in samples, w *workRows) samples {
+	out := in
+	for i := range c.Transform {
+		if b := &c.Transform[i]; !b.Passes(i) && (i == 0 || !IsGray(c.dst.Format)) {
+			out[i] = w.out[i]
+			row.Mix(out[i], in[0], in[1], in[2], b)
+		}
+	}
+	return out
+}
+
+// layout is a frame.Layout with its planes worked out.
+type layout struct {
+	frame.Layout
+	planes [3]frame.Plane
+}
+
+func locate(l frame.Layout) layout {
+	located := layout{Layout: l}
+	for i := range l.Format.Planes() {
+		located.planes[i] = l.Plane(i)
+	}
+	return located
+}
+
+func (l *layout) row(pix []byte, plane, y int) []byte {
+	p := &l.planes[plane]
+	return pix[p.Offset+y*p.Stride:][:p.RowBytes]
+}

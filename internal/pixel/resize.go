@@ -1,0 +1,120 @@
+package pixel
+
+import (
+	"image"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/buffers"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
+
+// Resize stretches the picture of src over dst, by area where it shrinks and linearly where it grows, and
+// converts it as [Convert] does. It works out its weights on every call; a [Resizer] keeps them.
+func Resize(dst, src *frame.Frame) {
+	if dst.Width == src.Width && dst.Height == src.Height {
+		Convert(dst, src)
+		return
+	}
+	if l := Planar(src.Layout); l.Format != src.Format {
+		planar := frame.New(l)
+		defer planar.Release()
+		Convert(planar, src)
+		src = planar
+	}
+	l := src.Layout
+	l.Width, l.Height, l.Stride = dst.Width, dst.Height, 0
+	sized := frame.New(l)
+	defer sized.Release()
+	r := NewResizer(sized.Layout, src.Layout, image.Rect(0, 0, src.Width, src.Height), Auto)
+	scratch := buffers.New(r.Scratch())
+	defer scratch.Release()
+	r.Run(sized.Pix, src.Pix, scratch.Bytes())
+	Convert(dst, sized)
+}
+
+// Planar returns the packed layout nearest to l whose planes are plain grids of 8-bit pixels.
+func Planar(l frame.Layout) frame.Layout {
+	switch {
+	case l.Format == frame.YUYV:
+		l.Format = frame.I444
+	case l.Format == frame.GrayFloat32:
+		l.Format = frame.Gray
+	case l.Format == frame.RGBFloat32, IsBayer(l.Format):
+		l.Format = frame.RGB
+	}
+	return l.Packed()
+}
+
+// Grid describes plane i of a format other than YUYV: the bytes of one element, and the pixels that an
+// element spans each way.
+func Grid(f frame.Format, i int) (bytes, sub int) {
+	l := frame.Layout{Format: f, Width: 2, Height: 2}
+	p := l.Plane(i)
+	return p.RowBytes / p.Rows, 2 / p.Rows
+}
+
+// A Resampler makes one plane from another by a vertical and then a horizontal pass of weighted sums.
+type Resampler struct {
+	Dst, Src frame.Plane
+	Channels int // 4 means RGBA, whose colours are weighted by alpha
+	X, Y     Axis
+}
+
+// A Resizer resizes pictures, plane by plane.
+type Resizer []Resampler
+
+// NewResizer returns the resizer from a part of src to all of dst. Both have one format, which [Planar]
+// leaves as it is.
+func NewResizer(dst, src frame.Layout, part image.Rectangle, filter Filter) Resizer {
+	r := make(Resizer, src.Format.Planes())
+	for i := range r {
+		channels, sub := Grid(src.Format, i)
+		r[i] = Resampler{
+			Dst: dst.Plane(i), Src: src.Plane(i), Channels: channels,
+			X: ResizeAxis(dst.Width, Span{part.Min.X, part.Dx()}, sub, filter),
+			Y: ResizeAxis(dst.Height, Span{part.Min.Y, part.Dy()}, sub, filter),
+		}
+	}
+	return r
+}
+
+// Scratch returns the bytes of scratch memory, aligned to 8, that Run needs.
+func (r Resizer) Scratch() (n int) {
+	for i := range r {
+		n = max(n, 8*r[i].Y.Pitch()+8*(r[i].Src.RowBytes+row.Slack))
+	}
+	return n
+}
+
+// Run resizes a picture.
+func (r Resizer) Run(dst, src, scratch []byte) {
+	for i := range r {
+		r[i].run(dst, src, scratch)
+	}
+}
+
+func (r *Resampler) run(dst, src, scratch []byte) {
+	offsets, scratch := Carve[int](scratch, r.Y.Pitch())
+	for y, start := range r.Y.Start {
+		for k := range offsets {
+			offsets[k] = r.Src.Offset + (int(start)+min(k, r.Y.Taps-1))*r.Src.Stride
+		}
+		out := dst[r.Dst.Offset+y*r.Dst.Stride:][:r.Dst.RowBytes]
+		if r.Channels == 4 {
+			sums, _ := Carve[int64](scratch, r.Src.RowBytes)
+			weighByAlpha(sums, src, offsets, r.Y.At(y), r.Y.Shift)
+			resampleByAlpha(out, sums, &r.X)
+			continue
+		}
+		sums, _ := Carve[int16](scratch, r.Src.RowBytes+row.Slack)
+		row.Weigh(sums[:r.Src.RowBytes], src, offsets, r.Y.At(y), r.Y.Shift)
+		row.Resample(out, sums, r.Channels, r.X.Start, r.X.Weights, r.X.Shift)
+	}
+}
+
+// Carve takes n elements from the front of scratch memory, which must be aligned for them.
+func Carve[T int | int16 | int32 | int64](scratch []byte, n int) (taken []T, rest []byte) {
+	rest = scratch[n*int(unsafe.Sizeof(T(0))):]
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(scratch))), n), rest
+}

@@ -1,0 +1,105 @@
+package row
+
+const (
+	// SumBits is the number of fractional bits in the sums between a vertical and a horizontal pass. It
+	// leaves room in 16 bits for the overshoot of a cubic.
+	SumBits = 6
+
+	// Slack is how many elements Resample may read past the last that has a weight.
+	Slack = 16
+)
+
+// Weigh is a vertical pass: it adds up the rows that start at the given offsets in pix. The weights, an
+// even number, have shift fractional bits.
+func Weigh(sums []int16, pix []byte, offsets []int, weights []int16, shift int) {
+	offsets = offsets[:len(weights)]
+	for _, at := range offsets {
+		_ = pix[at:][:len(sums)]
+	}
+	shift = (shift - SumBits) & 31
+	// Blocks keep the accumulators in the cache and the bounds checks out of the inner loop.
+	var block [256]int32
+	for x := weighVectors(sums, pix, offsets, weights, shift); x < len(sums); x += len(block) {
+		acc := block[:min(len(block), len(sums)-x)]
+		clear(acc)
+		for k, w := range weights {
+			if w != 0 {
+				addScaled(acc, pix[offsets[k]+x:], int32(w))
+			}
+		}
+		for i, v := range acc {
+			sums[x+i] = int16((v + 1<<(shift-1)) >> shift)
+		}
+	}
+}
+
+func addScaled[T byte | int16](acc []int32, src []T, weight int32) {
+	for i, v := range src[:len(acc)] {
+		acc[i] += weight * int32(v)
+	}
+}
+
+// Slide is a horizontal pass with the same weights everywhere: dst[x] comes from sums[x], sums[x+step] and
+// so on. The weights, an even number, have shift fractional bits, at most 16.
+func Slide(dst []byte, sums []int16, step int, weights []int16, shift int) {
+	sums = sums[:len(dst)+(len(weights)-1)*step]
+	shift = (shift + SumBits) & 31
+	var block [256]int32
+	for x := slideVectors(dst, sums, step, weights, shift); x < len(dst); x += len(block) {
+		acc := block[:min(len(block), len(dst)-x)]
+		clear(acc)
+		for k, w := range weights {
+			if w != 0 {
+				addScaled(acc, sums[x+k*step:], int32(w))
+			}
+		}
+		for i, v := range acc {
+			dst[x+i] = Clamp((v + 1<<(shift-1)) >> shift)
+		}
+	}
+}
+
+// Resample is a horizontal pass in which pixel x, of up to 3 channels, has its own even number of weights
+// for the pixels from starts[x] on. Sums must have Slack elements after the last of those.
+func Resample(dst []byte, sums []int16, channels int, starts []int32, weights []int16, shift int) {
+	taps := len(weights) / len(starts)
+	dst, shift = dst[:len(starts)*channels], (shift+SumBits)&63
+	for x := resampleVectors(dst, sums, channels, starts, weights, shift); x < len(starts); x++ {
+		for c := range channels {
+			acc, at := int64(1)<<(shift-1), int(starts[x])*channels+c
+			for _, w := range weights[x*taps:][:taps] {
+				acc += int64(w) * int64(sums[at])
+				at += channels
+			}
+			dst[x*channels+c] = Clamp(acc >> shift)
+		}
+	}
+}
+
+// Sobel writes min(255, |gx| + |gy|) for the 3×3 block whose left column is x. The rows are two longer
+// than dst.
+func Sobel(dst, above, here, below []byte) {
+	above, here, below = above[:len(dst)+2], here[:len(dst)+2], below[:len(dst)+2]
+	for x := sobelVectors(dst, above, here, below); x < len(dst); x++ {
+		falling, rising := int(below[x+2])-int(above[x]), int(above[x+2])-int(below[x])
+		gx := falling + rising + 2*(int(here[x+2])-int(here[x]))
+		gy := falling - rising + 2*(int(below[x+1])-int(above[x+1]))
+		dst[x] = byte(min(max(gx, -gx)+max(gy, -gy), 255))
+	}
+}
+
+// Min writes the lesser of each two samples. Dst may be a, also where b is a later part of it.
+func Min(dst, a, b []byte) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	for x := minVectors(dst, a, b); x < len(dst); x++ {
+		dst[x] = min(a[x], b[x])
+	}
+}
+
+// Max writes the greater of each two samples. Dst may be a, also where b is a later part of it.
+func Max(dst, a, b []byte) {
+	a, b = a[:len(dst)], b[:len(dst)]
+	for x := maxVectors(dst, a, b); x < len(dst); x++ {
+		dst[x] = max(a[x], b[x])
+	}
+}
