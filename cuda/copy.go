@@ -1,0 +1,109 @@
+package cuda
+
+import (
+	"fmt"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/internal/driver"
+)
+
+// CopyIn enqueues a copy of src to the device. Unless src is pinned, the call may block.
+func (s *Stream) CopyIn(dst Ptr, src []byte) error {
+	if len(src) == 0 {
+		return nil
+	}
+	m := newScratch(base(src))
+	return s.enqueue(m, driver.MemcpyHtoDAsync, uintptr(dst), uintptr(m.keep), uintptr(len(src)), s.handle)
+}
+
+// CopyOut enqueues a copy from the device that fills dst. Unless dst is pinned, the call blocks until it is filled.
+func (s *Stream) CopyOut(dst []byte, src Ptr) error {
+	if len(dst) == 0 {
+		return nil
+	}
+	m := newScratch(base(dst))
+	return s.enqueue(m, driver.MemcpyDtoHAsync, uintptr(m.keep), uintptr(src), uintptr(len(dst)), s.handle)
+}
+
+// Copy enqueues a copy of size bytes on the device.
+func (s *Stream) Copy(dst, src Ptr, size int) error {
+	return s.linear(driver.MemcpyDtoDAsync, dst, uintptr(src), size)
+}
+
+// Fill enqueues setting count bytes to value.
+func (s *Stream) Fill(dst Ptr, value byte, count int) error {
+	return s.linear(driver.MemsetD8Async, dst, uintptr(value), count)
+}
+
+// Fill32 enqueues setting count 32-bit words to value.
+func (s *Stream) Fill32(dst Ptr, value uint32, count int) error {
+	return s.linear(driver.MemsetD32Async, dst, uintptr(value), count)
+}
+
+func (s *Stream) linear(fn driver.Func, dst Ptr, from uintptr, count int) error {
+	switch {
+	case count < 0:
+		return errSize(fn, count)
+	case count == 0:
+		return nil
+	}
+	return s.enqueue(newScratch(nil), fn, uintptr(dst), from, uintptr(count), s.handle)
+}
+
+// Rows is the shape of a two-dimensional copy. All but Height are in bytes.
+type Rows struct {
+	Width, Height        int
+	DstStride, SrcStride int
+}
+
+// CopyInRows is CopyIn for rows with gaps between them.
+func (s *Stream) CopyInRows(dst Ptr, src []byte, r Rows) error {
+	if err := r.fit(src, r.SrcStride); err != nil {
+		return err
+	}
+	m := newScratch(base(src))
+	return s.copyRows(m, onDevice(dst), onHost(m.keep), r)
+}
+
+// CopyOutRows is CopyOut for rows with gaps between them. The gaps are left as they are.
+func (s *Stream) CopyOutRows(dst []byte, src Ptr, r Rows) error {
+	if err := r.fit(dst, r.DstStride); err != nil {
+		return err
+	}
+	m := newScratch(base(dst))
+	return s.copyRows(m, onHost(m.keep), onDevice(src), r)
+}
+
+// CopyRows is Copy for rows with gaps between them.
+func (s *Stream) CopyRows(dst, src Ptr, r Rows) error {
+	return s.copyRows(newScratch(nil), onDevice(dst), onDevice(src), r)
+}
+
+// fit checks the host's side of a copy, whose end the driver cannot know.
+func (r Rows) fit(host []byte, stride int) error {
+	if r.Width <= 0 || r.Height <= 0 || stride <= 0 {
+		return nil // copyRows deals with these
+	}
+	if r.Width > len(host) || r.Height-1 > (len(host)-r.Width)/stride {
+		return fmt.Errorf("%v: rows %+v do not fit in %d bytes of host memory", driver.Memcpy2DAsync, r, len(host))
+	}
+	return nil
+}
+
+func (s *Stream) copyRows(m *scratch, dst, src driver.Side, r Rows) error {
+	switch {
+	case r.Width < 0 || r.Height < 0 || r.Width > min(r.DstStride, r.SrcStride):
+		return fmt.Errorf("%v: rows %+v: sizes must not be negative, and strides must be at least the width", driver.Memcpy2DAsync, r)
+	case r.Width == 0 || r.Height == 0:
+		return nil
+	}
+	dst.Pitch, src.Pitch = uint64(r.DstStride), uint64(r.SrcStride)
+	m.copy2D = driver.Copy2D{Src: src, Dst: dst, Width: uint64(r.Width), Height: uint64(r.Height)}
+	return s.enqueue(m, driver.Memcpy2DAsync, uintptr(unsafe.Pointer(&m.copy2D)), s.handle)
+}
+
+func onDevice(p Ptr) driver.Side { return driver.Side{Type: driver.DeviceMemory, Device: uint64(p)} }
+
+func onHost(p unsafe.Pointer) driver.Side {
+	return driver.Side{Type: driver.HostMemory, Host: uint64(uintptr(p))}
+}

@@ -1,0 +1,133 @@
+package cuda
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/internal/driver"
+)
+
+// Ptr is an address as kernels see it.
+type Ptr uint64
+
+// Add returns the address that lies n bytes further on.
+func (p Ptr) Add(n int) Ptr { return p + Ptr(n) }
+
+// Pinned for every context, and reachable from kernels.
+const portableMapped = 1 | 2
+
+// Memory returns the device's free and total bytes.
+func (c *Context) Memory() (free, total int64, err error) {
+	err = c.Do(func() error {
+		return c.api.call(driver.MemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	})
+	return free, total, err
+}
+
+// Alloc takes size bytes of device memory. They are not zeroed.
+func (c *Context) Alloc(size int) (Ptr, error) {
+	if size <= 0 {
+		return 0, errSize(driver.MemAlloc, size)
+	}
+	var p Ptr
+	err := c.create(
+		func() error { return c.api.call(driver.MemAlloc, uintptr(unsafe.Pointer(&p)), uintptr(size)) },
+		func() error { return c.Free(p) })
+	if err != nil {
+		return 0, about(err, "%d bytes", size)
+	}
+	return p, nil
+}
+
+// Free gives back what Alloc returned. Freeing 0 does nothing.
+func (c *Context) Free(p Ptr) error {
+	if p == 0 {
+		return nil
+	}
+	return c.releaseBlocking(driver.MemFree, uintptr(p))
+}
+
+// AllocHost takes size bytes of pinned, mapped host memory outside Go's heap. They are not zeroed.
+func (c *Context) AllocHost(size int) ([]byte, error) {
+	if size <= 0 {
+		return nil, errSize(driver.MemHostAlloc, size)
+	}
+	var p *byte
+	err := c.create(
+		func() error {
+			return c.api.call(driver.MemHostAlloc, uintptr(unsafe.Pointer(&p)), uintptr(size), portableMapped)
+		},
+		func() error { return c.FreeHost(unsafe.Slice(p, size)) })
+	if err != nil {
+		return nil, about(err, "%d bytes", size)
+	}
+	return unsafe.Slice(p, size), nil
+}
+
+// FreeHost gives back what AllocHost returned. Freeing nil does nothing.
+func (c *Context) FreeHost(b []byte) error {
+	if b == nil {
+		return nil
+	}
+	return c.releaseBlocking(driver.MemFreeHost, uintptr(base(b)))
+}
+
+// registration is the key of a pin. The driver is part of it because tests swap drivers.
+type registration struct {
+	driver *driver.Driver
+	base   unsafe.Pointer
+}
+
+// pins holds the *runtime.Pinner of each registration: one that is collected while it pins panics.
+var pins sync.Map
+
+// Register pins and maps b, for every device, and keeps it alive until Unregister. It should be whole
+// pages that nothing else shares. The registration lasts only as long as this device's context.
+func (c *Context) Register(b []byte) error {
+	if len(b) == 0 {
+		return errSize(driver.MemHostRegister, 0)
+	}
+	return about(c.create(
+		func() error {
+			pin := new(runtime.Pinner)
+			pin.Pin(base(b))
+			if err := c.api.call(driver.MemHostRegister, uintptr(base(b)), uintptr(len(b)), portableMapped); err != nil {
+				pin.Unpin()
+				return err
+			}
+			unpin(pins.Swap(registration{c.api.Driver, base(b)}, pin)) // the old one went with its context
+			return nil
+		},
+		func() error { return c.Unregister(b) }), "%d bytes", len(b))
+}
+
+// Unregister undoes Register. No copy or kernel may still use b.
+func (c *Context) Unregister(b []byte) error {
+	return c.api.Gate.Blocking(func() error {
+		// Taken first, so that it cannot be the pin of someone who registers b again at once.
+		defer unpin(pins.LoadAndDelete(registration{c.api.Driver, base(b)}))
+		return c.release(driver.MemHostUnregister, uintptr(base(b)))
+	})
+}
+
+func unpin(pin any, ok bool) {
+	if ok {
+		pin.(*runtime.Pinner).Unpin()
+	}
+}
+
+// Mapped returns the address at which this device's kernels reach b, which lies in memory from
+// AllocHost or Register.
+func (c *Context) Mapped(b []byte) (Ptr, error) {
+	var p Ptr
+	err := c.Do(func() error {
+		return c.api.call(driver.MemHostGetDevicePointer, uintptr(unsafe.Pointer(&p)), uintptr(base(b)), 0)
+	})
+	return p, err
+}
+
+func errSize(fn driver.Func, size int) error {
+	return fmt.Errorf("%v: the size must be positive, got %d", fn, size)
+}

@@ -1,0 +1,101 @@
+// Package ptx reads what Penstock needs to know from PTX text: the kernels' signatures and the
+// driver that the text needs.
+package ptx
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// Kind is as much of a parameter's type as PTX keeps. Pointers are 8-byte integers.
+type Kind uint8
+
+// The kinds of parameter.
+const (
+	Bits Kind = iota // untyped: a struct, or a scalar of a compiler that does not say
+	Integer
+	Float
+)
+
+// Param is one parameter of a kernel.
+type Param struct {
+	Kind Kind
+	Size int
+}
+
+func (p Param) String() string {
+	switch {
+	case p.Kind == Float:
+		return fmt.Sprintf("float%d", p.Size*8)
+	case p.Kind == Integer && p.Size == 8:
+		return "pointer or int64"
+	case p.Kind == Integer:
+		return fmt.Sprintf("int%d", p.Size*8)
+	}
+	return fmt.Sprintf("%d bytes", p.Size)
+}
+
+// Accepts reports whether arg may be passed for p.
+func (p Param) Accepts(arg Param) bool {
+	return p.Size == arg.Size && (p.Kind == arg.Kind || p.Kind == Bits || arg.Kind == Bits)
+}
+
+var (
+	commentRE = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/`)
+	entryRE   = regexp.MustCompile(`\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?`)
+	paramRE   = regexp.MustCompile(`\.([busf])(8|16|32|64|128)\b[^\[]*(?:\[\s*(\d+)\s*\])?`)
+	versionRE = regexp.MustCompile(`(?m)^\s*\.version\s+(\d+\.\d+)`)
+)
+
+// Kernels returns the parameters of each kernel in text, by the kernel's name.
+func Kernels(text string) (map[string][]Param, error) {
+	kernels := map[string][]Param{}
+	for _, entry := range entryRE.FindAllStringSubmatch(commentRE.ReplaceAllString(text, ""), -1) {
+		params := []Param{}
+		for decl := range strings.SplitSeq(entry[2], ",") {
+			if strings.TrimSpace(decl) == "" {
+				continue
+			}
+			p, ok := parseParam(decl)
+			if !ok {
+				return nil, fmt.Errorf("kernel %q: cannot read the parameter %q", entry[1], strings.TrimSpace(decl))
+			}
+			params = append(params, p)
+		}
+		kernels[entry[1]] = params
+	}
+	return kernels, nil
+}
+
+func parseParam(decl string) (Param, bool) {
+	m := paramRE.FindStringSubmatch(decl)
+	if m == nil {
+		return Param{}, false
+	}
+	bits, _ := strconv.Atoi(m[2]) // the pattern admits numbers only
+	if m[3] != "" {
+		n, err := strconv.Atoi(m[3])
+		return Param{Bits, n * bits / 8}, err == nil
+	}
+	return Param{map[string]Kind{"b": Bits, "u": Integer, "s": Integer, "f": Float}[m[1]], bits / 8}, true
+}
+
+// Version returns the ISA version that text declares, such as "8.1", or "".
+func Version(text string) string {
+	if m := versionRE.FindStringSubmatch(text); m != nil {
+		return m[1]
+	}
+	return ""
+}
+
+// The first Linux driver that reads each ISA version.
+var drivers = map[string]int{
+	"7.0": 450, "7.1": 455, "7.2": 460, "7.3": 465, "7.4": 470, "7.5": 495, "7.6": 510, "7.7": 515, "7.8": 520,
+	"8.0": 525, "8.1": 530, "8.2": 535, "8.3": 545, "8.4": 550, "8.5": 555, "8.6": 565, "8.7": 570, "8.8": 575,
+	"9.0": 580, "9.1": 590,
+}
+
+// Driver returns the first driver release that reads an ISA version, or 0 if that is not known.
+func Driver(version string) int { return drivers[version] }
