@@ -1,0 +1,46 @@
+package cuda_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/gputest"
+)
+
+var answer = cuda.Source{
+	Code: `#include "half.cuh"
+extern "C" __global__ void answer(int* out) { *out = HALF * FACTOR; }`,
+	Headers: map[string]string{"half.cuh": "#define HALF 21", "unused.cuh": "?"},
+	Flags:   []string{"-DFACTOR=2"},
+}
+
+func TestCompileUsesHeadersAndFlags(t *testing.T) {
+	gputest.RequireNVRTC(t)
+	ptx, err := cuda.Compile(answer)
+	require.NoError(t, err)
+	assert.Contains(t, ptx, ".entry answer(")
+	assert.Contains(t, ptx, ", 42;")
+}
+
+func TestCompileErrorHasTheLog(t *testing.T) {
+	gputest.RequireNVRTC(t)
+	_, err := cuda.Compile(cuda.Source{Name: "mine.cu", Code: "\n__global__ void k() { oops = 1; }"})
+	assert.ErrorContains(t, err, "nvrtcCompileProgram (mine.cu): NVRTC_ERROR_COMPILATION")
+	assert.ErrorContains(t, err, `mine.cu(2): error: identifier "oops" is undefined`)
+}
+
+func TestGPURunsCompiledSource(t *testing.T) {
+	gputest.RequireNVRTC(t)
+	r := newRig(t)
+	m, err := r.ctx.Compile(answer)
+	r.ok(err)
+	r.later(m.Close)
+	f, err := m.Function("answer")
+	r.ok(err)
+	p, got := r.alloc(4), make([]byte, 4)
+	r.ok(r.stream.Launch(f, one, new(cuda.Args).Ptr(p)), r.stream.CopyOut(got, p), r.stream.Synchronize())
+	assert.Equal(t, []byte{42, 0, 0, 0}, got)
+}

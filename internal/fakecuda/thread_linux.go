@@ -1,0 +1,5 @@
+package fakecuda
+
+import "syscall"
+
+func threadID() int { return syscall.Gettid() }
