@@ -1,3 +1,5 @@
+//go:build !amd64 || purego
+
 package row
 
 func mixVectors(_, _, _, _ []byte, _ *Blend) int                                  { return 0 }

@@ -1,0 +1,175 @@
+//go:build !purego
+
+#include "textflag.h"
+#include "vector_amd64.h"
+
+TEXT ·weighAVX2(SB), NOSPLIT, $0-56
+	MOVQ  shift+48(FP), AX
+	ROUNDING
+	THREE_ROWS(n+0(FP), sums+8(FP), pix+16(FP), offsets+24(FP))
+	MOVQ  weights+32(FP), R8
+	MOVQ  pairs+40(FP), R9
+	SHLQ  $1, R9
+	VPXOR Y15, Y15, Y15
+
+loop:
+	START_SUMS
+	XORQ BX, BX
+
+pair:
+	MOVQ         0(DX)(BX*8), R10
+	MOVQ         8(DX)(BX*8), R11
+	VMOVDQU      (SI)(R10*1), Y4
+	VMOVDQU      (SI)(R11*1), Y8
+	VPBROADCASTD (R8)(BX*2), Y9
+	PAIR_BYTES(Y8)
+	ADD_PAIRS(Y9)
+	ADDQ         $2, BX
+	CMPQ         BX, R9
+	JB           pair
+
+	END_SUMS
+	VPERM2I128 $0x20, Y2, Y0, Y1
+	VPERM2I128 $0x31, Y2, Y0, Y3
+	VMOVDQU    Y1, 0(DI)(AX*2)
+	VMOVDQU    Y3, 32(DI)(AX*2)
+	ADDQ       $32, SI
+	NEXT(32, loop)
+
+TEXT ·slideAVX2(SB), NOSPLIT, $0-56
+	MOVQ shift+48(FP), AX
+	ROUNDING
+	THREE_ROWS(n+0(FP), dst+8(FP), sums+16(FP), step+24(FP))
+	MOVQ weights+32(FP), R8
+	MOVQ pairs+40(FP), R9
+
+loop:
+	START_SUMS
+	XORQ BX, BX
+	LEAQ (SI)(AX*2), R10
+
+pair:
+	VMOVDQU      0(R10), Y4
+	VMOVDQU      32(R10), Y6
+	VMOVDQU      0(R10)(DX*2), Y8
+	VMOVDQU      32(R10)(DX*2), Y9
+	VPUNPCKHWD   Y8, Y4, Y5
+	VPUNPCKLWD   Y8, Y4, Y4
+	VPUNPCKHWD   Y9, Y6, Y7
+	VPUNPCKLWD   Y9, Y6, Y6
+	VPBROADCASTD (R8)(BX*4), Y9
+	ADD_PAIRS(Y9)
+	LEAQ         (R10)(DX*4), R10
+	INCQ         BX
+	CMPQ         BX, R9
+	JB           pair
+
+	END_SUMS
+	VPACKUSWB Y2, Y0, Y0
+	VPERMQ    $0xD8, Y0, Y0
+	VMOVDQU   Y0, (DI)(AX*1)
+	NEXT(32, loop)
+
+// FIRST_PIXEL finds the byte offset of the first source pixel of the i-th result of this turn.
+#define FIRST_PIXEL(i, to) \
+	MOVLQSX (4*i)(BX)(AX*4), to; \
+	IMULQ   DX, to
+
+// ADD_PIXELS adds two source pixels to the sums of one result, a channel in each 32 bits.
+#define ADD_PIXELS(first, weights, sums) \
+	VMOVDQU      (SI)(first*1), X4; \
+	VPBROADCASTD weights, X5;       \
+	VPSHUFB      X11, X4, X4;       \
+	VPMADDWD     X5, X4, X4;        \
+	VPADDD       X4, sums, sums
+
+TEXT ·resampleAVX2(SB), NOSPLIT, $0-72
+	MOVQ    shift+56(FP), AX
+	ROUNDING
+	MOVQ    shuffles+64(FP), AX
+	VMOVDQU 0(AX), X11
+	VMOVDQU 16(AX), X12
+	MOVQ    dst+8(FP), DI
+	MOVQ    channels+24(FP), DX
+	SHLQ    $1, DX                // the bytes of a source pixel
+	MOVQ    weights+40(FP), R8
+	MOVQ    pairs+48(FP), R9
+	SHLQ    $2, R9                // the bytes of a result's weights
+	LEAQ    (R9)(R9*2), R14
+	XORQ    AX, AX
+
+loop:
+	START_SUMS
+	MOVQ starts+32(FP), BX
+	FIRST_PIXEL(0, R10)
+	FIRST_PIXEL(1, R11)
+	FIRST_PIXEL(2, R12)
+	FIRST_PIXEL(3, R13)
+	MOVQ sums+16(FP), SI
+	MOVQ pairs+48(FP), BX
+
+pair:
+	ADD_PIXELS(R10, (R8), X0)
+	ADD_PIXELS(R11, (R8)(R9*1), X1)
+	ADD_PIXELS(R12, (R8)(R9*2), X2)
+	ADD_PIXELS(R13, (R8)(R14*1), X3)
+	ADDQ $4, R8
+	LEAQ (SI)(DX*2), SI
+	DECQ BX
+	JNZ  pair
+
+	END_SUMS
+	VPACKUSWB X2, X0, X0
+	VPSHUFB   X12, X0, X0
+	VMOVDQU   X0, (DI)
+	LEAQ      (DI)(DX*2), DI
+	ADDQ      R14, R8
+	MOVQ      n+0(FP), CX
+	NEXT(4, loop)
+
+// DIFFERENCE subtracts 16 bytes from 16 others, as words.
+#define DIFFERENCE(plus, minus, to) \
+	VPMOVZXBW plus, to;  \
+	VPMOVZXBW minus, Y4; \
+	VPSUBW    Y4, to, to
+
+TEXT ·sobelAVX2(SB), NOSPLIT, $0-40
+	THREE_ROWS(n+0(FP), dst+8(FP), above+16(FP), here+24(FP))
+	MOVQ below+32(FP), BX
+
+loop:
+	DIFFERENCE(2(BX)(AX*1), 0(SI)(AX*1), Y0)
+	DIFFERENCE(2(SI)(AX*1), 0(BX)(AX*1), Y1)
+	DIFFERENCE(2(DX)(AX*1), 0(DX)(AX*1), Y2)
+	DIFFERENCE(1(BX)(AX*1), 1(SI)(AX*1), Y3)
+	VPADDW       Y2, Y2, Y2
+	VPADDW       Y3, Y3, Y3
+	VPADDW       Y0, Y2, Y2
+	VPADDW       Y0, Y3, Y3
+	VPADDW       Y1, Y2, Y2
+	VPSUBW       Y1, Y3, Y3
+	VPABSW       Y2, Y2
+	VPABSW       Y3, Y3
+	VPADDW       Y3, Y2, Y2
+	VEXTRACTI128 $1, Y2, X3
+	VPACKUSWB    X3, X2, X2
+	VMOVDQU      X2, (DI)(AX*1)
+	NEXT(16, loop)
+
+TEXT ·minAVX2(SB), NOSPLIT, $0-32
+	THREE_ROWS(n+0(FP), dst+8(FP), a+16(FP), b+24(FP))
+
+loop:
+	VMOVDQU (SI)(AX*1), Y0
+	VPMINUB (DX)(AX*1), Y0, Y0
+	VMOVDQU Y0, (DI)(AX*1)
+	NEXT(32, loop)
+
+TEXT ·maxAVX2(SB), NOSPLIT, $0-32
+	THREE_ROWS(n+0(FP), dst+8(FP), a+16(FP), b+24(FP))
+
+loop:
+	VMOVDQU (SI)(AX*1), Y0
+	VPMAXUB (DX)(AX*1), Y0, Y0
+	VMOVDQU Y0, (DI)(AX*1)
+	NEXT(32, loop)

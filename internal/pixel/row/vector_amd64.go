@@ -1,0 +1,144 @@
+//go:build !purego
+
+package row
+
+import "golang.org/x/sys/cpu"
+
+// useVectors is a variable so that tests can compare the two versions.
+var useVectors = cpu.X86.HasAVX2
+
+// whole returns how much of a row the assembly takes, in steps of width.
+func whole(n, width int) int {
+	if !useVectors {
+		return 0
+	}
+	return n &^ (width - 1)
+}
+
+// shuffle lists, for each byte of a result, the byte that goes there. The top bit gives a zero.
+type shuffle [16]byte
+
+const zero = 0x80
+
+// splitting[i][j] picks from the j-th 16 bytes of 16 pixels those of channel i; merging[j][i] undoes it.
+var splitting, merging = func() (split, merge [3][3]shuffle) {
+	for n := range 3 * 3 * 16 {
+		split[n/48][n/16%3][n%16], merge[n/48][n/16%3][n%16] = zero, zero
+	}
+	for at := range byte(48) {
+		split[at%3][at/16][at/3], merge[at/16][at%3][at%16] = at%16, at/3
+	}
+	return split, merge
+}()
+
+// resampling[channels] holds two shuffles: one puts each channel of two 16-bit pixels side by side, and one
+// closes the gaps between four results that were padded to four channels.
+var resampling = func() (s [4][2]shuffle) {
+	for channels := byte(1); channels <= 3; channels++ {
+		for at := range byte(16) {
+			s[channels][0][at] = 2*(at/4+at/2%2*channels) + at%2
+			s[channels][1][at] = at/channels*4 + at%channels
+		}
+	}
+	return s
+}()
+
+func mixVectors(dst, a, b, c []byte, blend *Blend) int {
+	n := whole(len(dst), 32)
+	if n > 0 {
+		mixAVX2(n, &dst[0], &a[0], &b[0], &c[0], blend)
+	}
+	return n
+}
+
+func split3Vectors(a, b, c, src []byte) int {
+	n := whole(len(a), 32)
+	if n > 0 {
+		split3AVX2(n, &a[0], &b[0], &c[0], &src[0], &splitting)
+	}
+	return n
+}
+
+func merge3Vectors(dst, a, b, c []byte) int {
+	n := whole(len(a), 32)
+	if n > 0 {
+		merge3AVX2(n, &a[0], &b[0], &c[0], &dst[0], &merging)
+	}
+	return n
+}
+
+func weighVectors(sums []int16, pix []byte, offsets []int, weights []int16, shift int) int {
+	n := whole(len(sums), 32)
+	if n > 0 {
+		weighAVX2(n, &sums[0], &pix[0], &offsets[0], &weights[0], len(weights)/2, shift)
+	}
+	return n
+}
+
+func slideVectors(dst []byte, sums []int16, step int, weights []int16, shift int) int {
+	n := whole(len(dst), 32)
+	if n > 0 {
+		slideAVX2(n, &dst[0], &sums[0], step, &weights[0], len(weights)/2, shift)
+	}
+	return n
+}
+
+func resampleVectors(dst []byte, sums []int16, channels int, starts []int32, weights []int16, shift int) int {
+	// Each step stores 16 bytes, whatever the channels, and adds up in 32 bits.
+	n, taps := whole(max(len(dst)-16, 0)/channels, 4), len(weights)/len(starts)
+	if n == 0 || shift > 16+SumBits {
+		return 0
+	}
+	_ = sums[(int(starts[n-1])+taps)*channels+8]
+	resampleAVX2(n, &dst[0], &sums[0], channels, &starts[0], &weights[0], taps/2, shift, &resampling[channels])
+	return n
+}
+
+func sobelVectors(dst, above, here, below []byte) int {
+	n := whole(len(dst), 16)
+	if n > 0 {
+		sobelAVX2(n, &dst[0], &above[0], &here[0], &below[0])
+	}
+	return n
+}
+
+// threeRows runs assembly that takes n steps of 32 over three rows.
+func threeRows(asm func(n int, a, b, c *byte), n int, a, b, c []byte) int {
+	if n = whole(n, 32); n > 0 {
+		asm(n, &a[0], &b[0], &c[0])
+	}
+	return n
+}
+
+func split2Vectors(a, b, src []byte) int { return threeRows(split2AVX2, len(a), a, b, src) }
+func merge2Vectors(dst, a, b []byte) int { return threeRows(merge2AVX2, len(a), dst, a, b) }
+func halveVectors(dst, a, b []byte) int  { return threeRows(halveAVX2, len(dst), dst, a, b) }
+func minVectors(dst, a, b []byte) int    { return threeRows(minAVX2, len(dst), dst, a, b) }
+func maxVectors(dst, a, b []byte) int    { return threeRows(maxAVX2, len(dst), dst, a, b) }
+
+//go:noescape
+func mixAVX2(n int, dst, a, b, c *byte, blend *Blend)
+
+//go:noescape
+func split3AVX2(n int, a, b, c, packed *byte, shuffles *[3][3]shuffle)
+
+//go:noescape
+func merge3AVX2(n int, a, b, c, packed *byte, shuffles *[3][3]shuffle)
+
+//go:noescape
+func weighAVX2(n int, sums *int16, pix *byte, offsets *int, weights *int16, pairs, shift int)
+
+//go:noescape
+func slideAVX2(n int, dst *byte, sums *int16, step int, weights *int16, pairs, shift int)
+
+//go:noescape
+func resampleAVX2(n int, dst *byte, sums *int16, channels int, starts *int32, weights *int16, pairs, shift int, shuffles *[2]shuffle)
+
+//go:noescape
+func sobelAVX2(n int, dst, above, here, below *byte)
+
+func split2AVX2(n int, a, b, src *byte)
+func merge2AVX2(n int, dst, a, b *byte)
+func halveAVX2(n int, dst, a, b *byte)
+func minAVX2(n int, dst, a, b *byte)
+func maxAVX2(n int, dst, a, b *byte)
