@@ -1,0 +1,194 @@
+package disk
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+	"unicode/utf8"
+)
+
+// File is an output that is written under another name until it is whole. Standard output, pipes and
+// devices have no such name and are written directly.
+//
+// renameio is not used because it lacks Windows, and its temporary names outgrow long final ones.
+type File struct {
+	*os.File
+	path   string // where it belongs; empty if it is written directly
+	work   string // where it is meanwhile
+	stop   func() bool
+	stdout bool // the process's own handle, which stays open
+}
+
+// Plan checks that the output y can be written, and claims it for one sink of the run.
+func (l *Ledger) Plan(y string) error {
+	if y != "-" {
+		if err := os.MkdirAll(parent(y), 0o777); err != nil {
+			return fmt.Errorf("cannot make its folder: %w", Bare(err))
+		}
+	}
+	if err := l.Check(y, ""); err != nil {
+		return err
+	}
+	return l.claim(y)
+}
+
+func parent(path string) string {
+	if dir, _ := filepath.Split(path); dir != "" {
+		return dir
+	}
+	return "."
+}
+
+// Create starts the output y. A recording grows as "x.partial.ext", so that it outlives even a killed
+// process; anything else under a hidden name. Once ctx ends, writes to a pipe stop waiting.
+func Create(ctx context.Context, y string, recording bool) (*File, error) {
+	old, err := os.Stat(y)
+	if y == "-" || err == nil && !old.Mode().IsRegular() {
+		return direct(ctx, y)
+	}
+	f := &File{path: y, stop: func() bool { return true }}
+	if link, err := os.Lstat(y); err == nil && link.Mode()&fs.ModeSymlink != 0 && old != nil {
+		if f.path, err = filepath.EvalSymlinks(y); err != nil {
+			return nil, Bare(err)
+		}
+	}
+	if recording {
+		f.File, err = createPartial(f.path)
+	} else {
+		f.File, err = createHidden(parent(f.path))
+	}
+	if err != nil {
+		return nil, Bare(err)
+	}
+	f.work = f.Name()
+	if old != nil {
+		_ = f.Chmod(old.Mode().Perm() | 0o600) // not every file system has modes
+	}
+	return f, nil
+}
+
+func createNew(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+}
+
+func createHidden(dir string) (*os.File, error) {
+	return createNew(Join(dir, ".penstock-"+rand.Text()+".tmp"))
+}
+
+// createPartial never takes the name of an earlier partial file: that is somebody's only recording.
+func createPartial(path string) (*os.File, error) {
+	dir, name := filepath.Split(path)
+	ext := filepath.Ext(name)
+	for n, mark := 2, ".partial"; ; n, mark = n+1, ".partial-"+strconv.Itoa(n) {
+		f, err := createNew(dir + fit(name[:len(name)-len(ext)], mark+ext))
+		if !errors.Is(err, fs.ErrExist) {
+			return f, err
+		}
+	}
+}
+
+// fit joins a stem and a suffix, shortening the stem so that file systems take the name.
+func fit(stem, suffix string) string {
+	const longest = 255
+	if n := max(0, longest-len(suffix)); len(stem) > n {
+		for n > 0 && !utf8.RuneStart(stem[n]) {
+			n--
+		}
+		stem = stem[:n]
+	}
+	return stem + suffix
+}
+
+func direct(ctx context.Context, y string) (*File, error) {
+	file, err := openDirect(ctx, y)
+	if err != nil {
+		return nil, Bare(err)
+	}
+	stop := context.AfterFunc(ctx, func() { _ = file.SetWriteDeadline(time.Now().Add(patience)) })
+	return &File{File: file, stop: stop, stdout: file == os.Stdout}, nil
+}
+
+// patience is how long a cancelled run still waits for the reader of a pipe.
+const patience = 200 * time.Millisecond
+
+// Direct reports whether the output is a stream, which cannot be read back or rewritten.
+func (f *File) Direct() bool { return f.path == "" }
+
+// Write leaves the working name out of its errors.
+func (f *File) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p)
+	return n, Bare(err)
+}
+
+// Rewrite lets fn write a better form of what has been written to a new file, which then takes its place.
+// If anything fails, the file stays as it was.
+func (f *File) Rewrite(fn func(dst, src *os.File) error) error {
+	dst, err := createHidden(parent(f.work))
+	if err != nil {
+		return Bare(err)
+	}
+	if info, err := f.Stat(); err == nil {
+		_ = dst.Chmod(info.Mode().Perm())
+	}
+	if _, err = f.Seek(0, io.SeekStart); err == nil {
+		err = fn(dst, f.File)
+	}
+	if err = errors.Join(Bare(err), Bare(dst.Sync()), Bare(dst.Close())); err == nil {
+		_ = f.File.Close() // Windows replaces no open file
+		err = os.Rename(dst.Name(), f.work)
+		var reopened error
+		f.File, reopened = os.OpenFile(f.work, os.O_RDWR, 0)
+		err = errors.Join(Bare(err), Bare(reopened))
+	}
+	if err != nil {
+		_ = os.Remove(dst.Name())
+	}
+	return err
+}
+
+func (f *File) close() error {
+	f.stop()
+	if f.stdout {
+		return nil
+	}
+	return Bare(f.File.Close())
+}
+
+// Commit puts the file in its place. If that fails, Keep or Discard is still to be called.
+func (f *File) Commit() error {
+	if f.Direct() {
+		return f.close()
+	}
+	if err := f.Sync(); err != nil {
+		return Bare(err)
+	}
+	if err := f.close(); err != nil {
+		return err
+	}
+	return Bare(os.Rename(f.work, f.path))
+}
+
+// Keep closes an unfinished file and returns its name, or "" if there is nothing to keep.
+func (f *File) Keep() string {
+	_ = f.close() // the run has failed already
+	if info, err := os.Stat(f.work); err == nil && info.Size() > 0 {
+		return f.work
+	}
+	f.Discard()
+	return ""
+}
+
+// Discard closes and removes an unfinished file.
+func (f *File) Discard() {
+	_ = f.close()
+	if !f.Direct() {
+		_ = os.Remove(f.work)
+	}
+}

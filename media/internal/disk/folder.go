@@ -1,0 +1,113 @@
+package disk
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+)
+
+// Folder writes pictures into a folder, each whole or not at all.
+type Folder struct {
+	dir    string
+	ledger *Ledger
+	names  *names
+}
+
+// Folder makes the folder dir if it is missing. Sinks of one run that share a folder share its names.
+func (l *Ledger) Folder(dir string) (*Folder, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, fmt.Errorf("cannot make the folder: %w", Bare(err))
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.folders == nil {
+		l.folders = map[string]*names{}
+	}
+	key := resolve(dir)
+	if l.folders[key] == nil {
+		l.folders[key] = &names{taken: map[string]int{}}
+	}
+	return &Folder{dir: dir, ledger: l, names: l.folders[key]}, nil
+}
+
+// Put writes a picture that comes once, and reports whether it had to take another name than it wanted.
+func (f *Folder) Put(want Name, source string, data []byte) (renamed bool, err error) {
+	f.ledger.mu.Lock()
+	name := f.names.take(want, f.ledger.names)
+	f.ledger.mu.Unlock()
+	path := Join(f.dir, name)
+	err = f.ledger.Check(path, source)
+	if err == nil {
+		err = f.write(data, false, func(tmp string) error { return os.Rename(tmp, path) })
+	}
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", path, Bare(err))
+	}
+	return want.Stem != "" && name != want.Stem+want.Ext, nil
+}
+
+// PutForGood writes a picture that may come again, to this process or to another, and returns once it would
+// outlive a power cut. The same identity always replaces its own file and never that of another.
+//
+// Processes share nothing but the folder, so each file says in an extended attribute whose it is. Where the
+// wanted name is another's, or the file system cannot tell, the name gets a digest of the identity.
+func (f *Folder) PutForGood(want Name, index int, source, identity string, data []byte) error {
+	if want.Stem == "" {
+		want.Stem = numbered(index+1, "")
+	}
+	digest := sha256.Sum256([]byte(identity))
+	owner := hex.EncodeToString(digest[:8])
+	path, spare := Join(f.dir, fit(want.Stem, want.Ext)), Join(f.dir, fit(want.Stem, "-"+owner+want.Ext))
+	err := f.ledger.Check(path, source)
+	if err == nil {
+		err = f.write(data, true, func(tmp string) error {
+			if _, err := os.Lstat(spare); err == nil || !setOwner(tmp, owner) {
+				return os.Rename(tmp, spare)
+			}
+			return publish(tmp, path, spare, owner)
+		})
+	}
+	if err == nil {
+		err = syncFolder(f.dir)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, Bare(err))
+	}
+	return nil
+}
+
+// publish links rather than renames, since of two processes only one can succeed in that.
+func publish(tmp, path, spare, owner string) error {
+	err := os.Link(tmp, path)
+	if err == nil {
+		return os.Remove(tmp)
+	}
+	if other := ownerOf(path); errors.Is(err, fs.ErrExist) && (other == owner || other == "") {
+		return os.Rename(tmp, path)
+	}
+	return os.Rename(tmp, spare)
+}
+
+// write puts data in a hidden file for place to move, and removes that if anything fails.
+func (f *Folder) write(data []byte, sync bool, place func(tmp string) error) error {
+	tmp, err := createHidden(f.dir)
+	if err != nil {
+		return err
+	}
+	if _, err = tmp.Write(data); err == nil && sync {
+		err = tmp.Sync()
+	}
+	if closed := tmp.Close(); err == nil {
+		err = closed
+	}
+	if err == nil {
+		err = place(tmp.Name())
+	}
+	if err != nil {
+		_ = os.Remove(tmp.Name())
+	}
+	return err
+}

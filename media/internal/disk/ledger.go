@@ -1,0 +1,85 @@
+package disk
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// Ledger knows the files that one run reads and writes. The zero value is ready, and safe for concurrent use.
+type Ledger struct {
+	mu      sync.Mutex
+	inputs  map[int64][]fs.FileInfo // by size, so that few need comparing
+	names   map[string]bool         // of the inputs, folded
+	outputs map[string]bool         // single files, by folded path
+	folders map[string]*names       // by path
+}
+
+// ErrInput says that an output is one of the run's inputs.
+var ErrInput = errors.New("it is also an input, and would be overwritten: choose another output")
+
+// AddInput protects a file from the run's outputs, under any name that it has.
+func (l *Ledger) AddInput(info fs.FileInfo) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.inputs == nil {
+		l.inputs, l.names = map[int64][]fs.FileInfo{}, map[string]bool{}
+	}
+	if info.Mode().IsRegular() {
+		l.inputs[info.Size()] = append(l.inputs[info.Size()], info)
+		l.names[fold(info.Name())] = true
+	}
+}
+
+// Check returns ErrInput if path is an input, or the same file as source, which may be anything.
+func (l *Ledger) Check(path, source string) error {
+	target, err := os.Stat(path)
+	if err != nil || !target.Mode().IsRegular() {
+		return nil //nolint:nilerr // what cannot be found cannot be overwritten
+	}
+	if from, err := os.Stat(source); err == nil && os.SameFile(from, target) {
+		return ErrInput
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.ContainsFunc(l.inputs[target.Size()], func(in fs.FileInfo) bool { return os.SameFile(in, target) }) {
+		return ErrInput
+	}
+	return nil
+}
+
+func (l *Ledger) claim(path string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	dir, name := filepath.Split(path)
+	key := fold(Join(resolve(dir), name))
+	if l.outputs[key] {
+		return errors.New("two sinks write to it: give each its own")
+	}
+	if l.outputs == nil {
+		l.outputs = map[string]bool{}
+	}
+	l.outputs[key] = true
+	return nil
+}
+
+// resolve returns one spelling for all the paths of a folder.
+func resolve(dir string) string {
+	if !filepath.IsAbs(dir) {
+		wd, _ := os.Getwd() // without it the path stays relative
+		dir = Join(wd, dir)
+	}
+	if real, err := filepath.EvalSymlinks(dir); err == nil {
+		return real
+	}
+	return filepath.Clean(dir)
+}
+
+// fold makes names equal that some file system takes for the same.
+func fold(name string) string { return strings.ToLower(norm.NFC.String(name)) }

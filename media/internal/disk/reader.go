@@ -1,0 +1,56 @@
+package disk
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+)
+
+// Reader is an input file, pipe or standard input, whose reads end with a context.
+type Reader struct {
+	Info  fs.FileInfo
+	ctx   context.Context //nolint:containedctx // io.Reader has no other way to be told
+	file  *os.File
+	stdin bool
+}
+
+// Open opens the file x, or standard input for "-".
+func Open(ctx context.Context, x string) (*Reader, error) {
+	r := &Reader{ctx: ctx, file: os.Stdin, stdin: x == "-"}
+	var err error
+	if !r.stdin {
+		if r.file, err = os.OpenFile(x, openFlags, 0); err != nil {
+			return nil, Bare(err)
+		}
+	}
+	if r.Info, err = r.file.Stat(); err != nil {
+		r.Close()
+		return nil, Bare(err)
+	}
+	return r, nil
+}
+
+// Until returns the same input, for reads that end with another context.
+func (r *Reader) Until(ctx context.Context) io.Reader {
+	other := *r
+	other.ctx = ctx
+	return &other
+}
+
+func (r *Reader) Read(p []byte) (int, error) {
+	if !r.Info.Mode().IsRegular() {
+		if err := awaitInput(r.ctx, r.file); err != nil {
+			return 0, err
+		}
+	}
+	n, err := r.file.Read(p)
+	return n, Bare(err)
+}
+
+// Close closes the file, but not standard input.
+func (r *Reader) Close() {
+	if !r.stdin {
+		_ = r.file.Close() // it was only read
+	}
+}

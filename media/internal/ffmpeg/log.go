@@ -1,0 +1,89 @@
+package ffmpeg
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+)
+
+const (
+	tailLines = 4
+	maxLine   = 1024
+)
+
+// prefix matches what ffmpeg puts before a message: who speaks, and the level.
+var prefix = regexp.MustCompile(`^(?:\[[^\]]* @ [^\]]*\] )*\[(\w+)\] `)
+
+// log is ffmpeg's standard error. Writing to it never blocks for long, so ffmpeg never does either.
+type log struct {
+	// hear, if set, is called with each line and its level, which is "" for a line that continues another.
+	hear func(level, line string)
+	// hide, if set, takes secrets out of a line before it is kept.
+	hide func(string) string
+
+	mu      sync.Mutex
+	changed sync.Cond // after a write, and at the end
+	partial []byte
+	last    []string // complaints
+	closed  bool
+}
+
+func newLog() *log {
+	l := &log{}
+	l.changed.L = &l.mu
+	return l
+}
+
+func (l *log) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for line := range bytes.Lines(p) {
+		l.partial = append(l.partial, line[:min(len(line), 16*maxLine-len(l.partial))]...)
+		if line[len(line)-1] == '\n' {
+			l.endLine()
+		}
+	}
+	l.changed.Broadcast()
+	return len(p), nil
+}
+
+func (l *log) endLine() {
+	line := strings.TrimSpace(string(l.partial))
+	l.partial = l.partial[:0]
+	level, text := "", line
+	if m := prefix.FindStringSubmatch(line); m != nil {
+		level, text = m[1], line[len(m[0]):]
+	}
+	if l.hear != nil {
+		l.hear(level, line)
+	}
+	if level == "info" || text == "" || strings.Contains(text, "color_space:") {
+		return
+	}
+	if l.hide != nil {
+		text = l.hide(text)
+	}
+	if text = text[:min(len(text), maxLine)]; !slices.Contains(l.last, text) {
+		l.last = append(l.last[max(0, len(l.last)+1-tailLines):], text)
+	}
+}
+
+func (l *log) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.endLine()
+	l.closed = true
+	l.changed.Broadcast()
+}
+
+// tail returns the last complaints on one line, after a colon.
+func (l *log) tail() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.last) == 0 {
+		return ""
+	}
+	return ": " + strings.Join(l.last, "; ")
+}

@@ -1,0 +1,158 @@
+package ffmpeg
+
+import (
+	"crypto/rand"
+	"math"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/media/internal/planes"
+)
+
+// formats are the ones that ffmpeg may choose from. It takes whichever loses least.
+var formats = map[string]frame.Format{
+	"yuv420p": frame.I420, "yuvj420p": frame.I420, "yuv444p": frame.I444, "yuvj444p": frame.I444, "nv12": frame.NV12,
+	"yuyv422": frame.YUYV, "gray": frame.Gray, "rgb24": frame.RGB, "rgba": frame.RGBA,
+}
+
+const formatList = "yuv420p|yuvj420p|yuv444p|yuvj444p|nv12|yuyv422|gray|rgb24|rgba"
+
+var (
+	configLine   = regexp.MustCompile(`config in time_base: (\d+)/(\d+), frame_rate: (\d+)/(\d+)`)
+	frameLine    = regexp.MustCompile(`\] n: *\d+ pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
+	durationLine = regexp.MustCompile(`^\[info\] +Duration: (\d+):(\d+):(\d+)\.(\d\d)`)
+	audioLine    = regexp.MustCompile(`^\[info\] +Stream #0:\S+ Audio:`)
+	truncation   = regexp.MustCompile(`partial file|ended prematurely|Truncating packet|ends prematurely`)
+	damage       = regexp.MustCompile(`Packet corrupt|corrupt (input packet|decoded frame)`)
+)
+
+// Facts is what ffmpeg has said about its input.
+type Facts struct {
+	Duration  time.Duration // 0 if it has no end
+	Audio     bool
+	WideGamut bool // BT.2020, for which frames have no matrix
+	Damaged   bool // the decoder complained after the first frame
+	Text      bool // not a video: ffmpeg would show it as on a terminal
+}
+
+// announced is a frame that ffmpeg is about to write.
+type announced struct {
+	frame.Layout
+	time time.Duration
+	rate frame.Rate
+}
+
+// report reads ffmpeg's log. Raw video has no headers, so each frame's size, time and colours come from
+// the showinfo filter, which logs them before the frame is written. The log's lock guards it.
+type report struct {
+	Facts
+	// tag names the filter. It is random because the log also shows the input's own text, such as a title.
+	tag string
+
+	tick     float64 // nanoseconds
+	next     announced
+	waiting  bool // next lacks only its colours
+	queue    []announced
+	frames   int
+	cut      bool // the container ended early
+	troubled int  // the count of frames at the last complaint, plus 1
+}
+
+func newReport() *report { return &report{tag: "showinfo@" + rand.Text()} }
+
+func (r *report) hear(level, line string) {
+	if r.waiting {
+		r.colours(line)
+	}
+	switch {
+	case strings.Contains(line, r.tag+" @"):
+		r.filter(line)
+	case level == "info" && r.frames == 0:
+		r.input(line)
+	case level == "error", level == "warning" && (damage.MatchString(line) || truncation.MatchString(line)):
+		r.cut = r.cut || truncation.MatchString(line)
+		r.Damaged = r.Damaged || r.frames > 0
+		r.troubled = r.frames + 1
+	}
+}
+
+func (r *report) input(line string) {
+	if n := numbers(durationLine, line); n != nil {
+		r.Duration = time.Duration((n[1]*3600+n[2]*60+n[3])*1000+n[4]*10) * time.Millisecond
+	}
+	r.Audio = r.Audio || audioLine.MatchString(line)
+	r.Text = r.Text || strings.HasPrefix(line, "[info] Input #0, tty,")
+}
+
+func (r *report) filter(line string) {
+	if m := frameLine.FindStringSubmatch(line); m != nil {
+		r.announce() // the one before, if a complaint from another thread garbled its colours
+		if pts, err := strconv.ParseInt(m[1], 10, 64); err == nil {
+			r.next.time = time.Duration(math.Round(float64(pts) * r.tick))
+		} else if r.next.rate.Num > 0 {
+			r.next.time += time.Duration(float64(time.Second) / r.next.rate.PerSecond())
+		}
+		r.next.Layout = frame.Layout{Format: formats[m[2]]}
+		r.next.Width, _ = strconv.Atoi(m[3])
+		r.next.Height, _ = strconv.Atoi(m[4])
+		r.next.Matrix = planes.AssumedMatrix(r.next.Height)
+		if strings.HasPrefix(m[2], "yuvj") || m[2] == "gray" {
+			r.next.Range = frame.Full
+		}
+		r.waiting = true
+	} else if n := numbers(configLine, line); n != nil && n[2] > 0 {
+		r.tick = float64(time.Second) * float64(n[1]) / float64(n[2])
+		// A rate that is guessed from a container's clock, such as 90000, is no rate.
+		if n[3] > 0 && n[3] < 1000*n[4] {
+			r.next.rate = frame.Rate{Num: n[3], Den: n[4]}
+		}
+	}
+}
+
+// colours reads the words of the line that follows a frame's, wherever other messages have broken it up.
+func (r *report) colours(line string) {
+	for word := range strings.FieldsSeq(line) {
+		switch key, value, _ := strings.Cut(word, ":"); {
+		case key == "color_range" && strings.HasPrefix(value, "pc"):
+			r.next.Range = frame.Full
+		case key == "color_range" && strings.HasPrefix(value, "tv"):
+			r.next.Range = frame.Limited
+		case key == "color_space":
+			switch value {
+			case "bt470bg", "smpte170m", "fcc":
+				r.next.Matrix = frame.BT601
+			case "bt709", "smpte240m":
+				r.next.Matrix = frame.BT709
+			case "bt2020nc", "bt2020c":
+				r.next.Matrix, r.WideGamut = frame.BT709, true
+			}
+			r.announce()
+		}
+	}
+}
+
+func (r *report) announce() {
+	if r.waiting {
+		r.queue, r.waiting = append(r.queue, r.next), false
+		r.frames++
+	}
+}
+
+// endedBadly reports whether the input seems to have been cut off. ffmpeg's exit status does not tell: it
+// conceals what it can. Decoding threads and reordering keep a complaint this many frames ahead of its frame.
+func (r *report) endedBadly() bool {
+	const lead = 32
+	return r.cut || r.troubled > 0 && r.frames-r.troubled < lead
+}
+
+// numbers returns the groups of a match as numbers, or nil.
+func numbers(re *regexp.Regexp, line string) (n []int) {
+	for _, s := range re.FindStringSubmatch(line) {
+		v, _ := strconv.Atoi(s)
+		n = append(n, v)
+	}
+	return n
+}

@@ -1,0 +1,136 @@
+// Package mjpeg finds the JPEG pictures in a stream of bytes.
+//
+// It follows the segments of each picture by their lengths, so that a thumbnail's end marker is not taken
+// for the picture's, and passes over whatever lies between pictures. That covers HTTP multipart too,
+// however a camera spells its boundary: part headers are text, and text never holds a start marker.
+package mjpeg
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/penstock-go/penstock/media/internal/limit"
+)
+
+// The markers of ITU-T T.81, table B.1.
+const (
+	tem  = 0x01
+	dht  = 0xc4
+	rst0 = 0xd0
+	rst7 = 0xd7
+	soi  = 0xd8
+	eoi  = 0xd9
+	sos  = 0xda
+)
+
+// Magic starts every JPEG picture.
+const Magic = "\xff\xd8\xff"
+
+// ErrDamaged marks a picture that breaks off. The splitter can go on with the next.
+var ErrDamaged = errors.New("a JPEG picture breaks off before its end")
+
+// Splitter returns the pictures of a stream one by one.
+type Splitter struct {
+	r        *bufio.Reader
+	maxBytes int
+	lastSize int
+}
+
+// NewSplitter returns a splitter that refuses pictures, and gaps between them, of more than maxBytes.
+func NewSplitter(r *bufio.Reader, maxBytes int) *Splitter {
+	return &Splitter{r: r, maxBytes: maxBytes}
+}
+
+// Next returns the next picture as soon as its last byte has arrived, or io.EOF after the last.
+func (s *Splitter) Next() ([]byte, error) {
+	if err := s.Seek(); err != nil {
+		return nil, err
+	}
+	picture, err := s.picture(make([]byte, 0, s.lastSize+s.lastSize/8))
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return nil, fmt.Errorf("the stream is truncated within a JPEG picture: %w", io.ErrUnexpectedEOF)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s.lastSize = len(picture)
+	return picture, nil
+}
+
+// Seek goes to the start of the next picture, or returns io.EOF if there is none.
+func (s *Splitter) Seek() error {
+	for passed := 0; passed <= s.maxBytes; {
+		b, err := s.window(len(Magic))
+		if err != nil {
+			return err
+		}
+		if i := bytes.Index(b, []byte(Magic)); i >= 0 {
+			_, err = s.r.Discard(i)
+			return err
+		}
+		n, _ := s.r.Discard(len(b) - len(Magic) + 1)
+		passed += n
+	}
+	return fmt.Errorf("no JPEG picture starts within %d bytes", s.maxBytes)
+}
+
+// window waits for n bytes and returns all that have arrived, unread.
+func (s *Splitter) window(n int) ([]byte, error) {
+	if _, err := s.r.Peek(n); err != nil {
+		return nil, err
+	}
+	return s.r.Peek(s.r.Buffered())
+}
+
+func (s *Splitter) picture(p []byte) ([]byte, error) {
+	p, err := s.take(p, 2)
+	for err == nil {
+		var b []byte
+		if b, err = s.window(2); err != nil {
+			break
+		}
+		n := nextMarker(b)
+		switch {
+		case n > 0:
+			p, err = s.take(p, n)
+		case b[1] == eoi:
+			return s.take(p, 2)
+		case b[1] == soi:
+			return nil, ErrDamaged
+		default:
+			if b, err = s.r.Peek(4); err == nil {
+				p, err = s.take(p, 2+max(2, int(b[2])<<8|int(b[3])))
+			}
+		}
+	}
+	return nil, err
+}
+
+// nextMarker returns where the first marker that starts a segment or ends a picture may be.
+func nextMarker(b []byte) int {
+	for at := 0; ; at++ {
+		i := bytes.IndexByte(b[at:], 0xff)
+		if i < 0 {
+			return len(b)
+		}
+		if at += i; at+1 == len(b) {
+			return at
+		}
+		if m := b[at+1]; m > tem && m != 0xff && (m < rst0 || m > rst7) {
+			return at
+		}
+	}
+}
+
+func (s *Splitter) take(p []byte, n int) ([]byte, error) {
+	if len(p)+n > s.maxBytes {
+		return nil, fmt.Errorf("%w: a JPEG picture goes on for more than %d bytes", limit.ErrTooLarge, s.maxBytes)
+	}
+	p = slices.Grow(p, n)[:len(p)+n]
+	_, err := io.ReadFull(s.r, p[len(p)-n:])
+	return p, err
+}
