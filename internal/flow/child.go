@@ -1,0 +1,64 @@
+package flow
+
+import (
+	"context"
+	"fmt"
+	"sync"
+)
+
+// StartChild runs s as a run of its own that feeds n through push, so that its errors end it alone. It has
+// the options of n's run, and is drained and cancelled with it. ended is called once push is not any more.
+//
+// The child lasts until the tickets that it pushed are settled, which its source may need, and n's run waits
+// for it. n's run must still have a goroutine.
+func StartChild[T any](n *Node, name string, s Stream[T], push func(T, *Ticket), ended func()) *Run {
+	var unsettled sync.WaitGroup
+	ended = sync.OnceFunc(ended)
+	sink := NewSink(Step{Kind: n.Name}, func(child *Node, done Out[struct{}]) (In[T], error) {
+		finished := make(chan struct{})
+		child.Go(func() {
+			<-finished
+			ended()
+			unsettled.Wait()
+		}, done.End)
+		return In[T]{End: func() { close(finished) }, Push: func(v T, t *Ticket) {
+			if t != nil {
+				unsettled.Add(1)
+				t = t.watched(unsettled.Done)
+			}
+			done.Push(struct{}{}, nil)
+			push(v, t)
+		}}, nil
+	})
+	plan, err := NewPlan([]*Vertex{To(s, sink)})
+	if err == nil && plan.parts[len(plan.parts)-1].ackingSource() != nil {
+		err = refuseHoarding(n.part)
+	}
+	config := n.group.run.config
+	config.Logger = config.Logger.With().Str("source", name).Logger()
+	run := start(n.ctx, config, plan, err)
+	n.Go(func() {
+		defer context.AfterFunc(n.group.run.draining, run.Drain)()
+		if err := run.Wait(); err != nil && !n.Stopped() {
+			n.ItemFailed(n.Wrap(fmt.Errorf("source %q: %w", name, err)), false)
+		}
+	}, ended)
+	return run
+}
+
+func refuseHoarding(from *part) error {
+	for _, pt := range from.reach((*part).downstream) {
+		if pt.step.Hoards {
+			return fmt.Errorf("it waits for acks, but stage %q confirms items only when the stream ends", pt.meter.Name)
+		}
+	}
+	return nil
+}
+
+// watched returns a ticket that stands for t, and calls settled after t's own source has been told.
+func (t *Ticket) watched(settled func()) *Ticket {
+	return NewTicket(t.ID(), t.rejects, func(err error) {
+		t.settle(err)
+		settled()
+	})
+}

@@ -1,0 +1,192 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+)
+
+var errEnough = errors.New("the stages downstream need no more items")
+
+// Node is a running step. Its methods are safe for concurrent use.
+type Node struct {
+	*Meter
+	part        *part
+	group       *group
+	ctx         context.Context
+	cancel      context.CancelCauseFunc
+	openOutputs atomic.Int32
+	dead        *link
+	deadMu      Turn
+}
+
+// Context is done when the run is cancelled, or when nothing downstream wants the node's items. A drain leaves it alone.
+func (n *Node) Context() context.Context { return n.ctx }
+
+// Stopped reports whether Context is done.
+func (n *Node) Stopped() bool { return n.ctx.Err() != nil }
+
+// Policy returns the step's error policy.
+func (n *Node) Policy() Policy { return n.part.step.Policy }
+
+// Acked reports whether a source upstream waits for acks.
+func (n *Node) Acked() bool { return n.part.ackingSource() != nil }
+
+// Log returns the run's logger with the stage's name in it.
+func (n *Node) Log() *zerolog.Logger {
+	return new(n.group.run.config.Logger.With().Str("stage", n.Name).Logger())
+}
+
+// Shared returns the one T of n's run, through which its stages can know of each other.
+func Shared[T any](n *Node) *T {
+	value, _ := n.group.run.shared.LoadOrStore(reflect.TypeFor[T](), new(T))
+	return value.(*T)
+}
+
+// Wrap returns err as an error of this stage.
+func (n *Node) Wrap(err error) *Error { return stageError(n.Name, err) }
+
+// Fail cancels the run with an error of this stage. Once the node is stopped, errors are taken for
+// consequences of that and ignored.
+func (n *Node) Fail(err error) {
+	if !n.Stopped() {
+		n.group.run.fail(n.Wrap(err))
+	}
+}
+
+// FailClosing is Fail for an error in a closing step, which is added to the run's error even after a cancel.
+func (n *Node) FailClosing(err error) {
+	if err != nil {
+		n.group.run.failAlso(n.Wrap(err))
+	}
+}
+
+// Cause returns what the run will fail with as things stand, or nil. It tells a sink how the stream ended.
+func (n *Node) Cause() error { return n.group.run.cause() }
+
+// Go runs body on a goroutine that the run waits for, once all steps are open. A panic fails the run.
+// The finally functions follow on the same goroutine, however body ends and after the run has been failed.
+func (n *Node) Go(body func(), finally ...func()) {
+	n.group.spawn(func() {
+		for _, f := range slices.Backward(finally) {
+			defer n.contain(f)
+		}
+		n.contain(body)
+	})
+}
+
+func (n *Node) contain(fn func()) {
+	returned := false
+	defer func() {
+		if value := recover(); value != nil {
+			n.FailClosing(Recovered(value))
+		} else if !returned {
+			n.Fail(errors.New("its goroutine was ended by runtime.Goexit"))
+		}
+	}()
+	fn()
+	returned = true
+}
+
+// Defer runs cleanup once every goroutine of the run has ended and so every ticket is settled; the last deferred first.
+func (n *Node) Defer(cleanup func() error) {
+	g := n.group
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.deferred = append(g.deferred, func() { n.FailClosing(n.Do(cleanup)) })
+}
+
+// Do calls fn between Enter and Leave, and returns its panic as an error.
+func (n *Node) Do(fn func() error) error {
+	n.Enter()
+	defer n.Leave()
+	return Protect(fn)
+}
+
+// Sleep waits for d, or returns the error of ctx.
+func (n *Node) Sleep(ctx context.Context, d time.Duration) error {
+	n.Enter()
+	defer n.Leave()
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Tracing reports whether anyone listens to Span.
+func (n *Node) Tracing() bool { return n.group.run.config.Trace != nil }
+
+// Span reports a stretch of work. row tells apart what the stage does side by side, such as "stream 2".
+func (n *Node) Span(row, name string, start, end time.Time) {
+	if trace := n.group.run.config.Trace; trace != nil {
+		trace(n.Name, row, name, start, end)
+	}
+}
+
+// ItemFailed counts and reports an item that failed without ending the run. A source uses it for what it cannot read.
+func (n *Node) ItemFailed(err *Error, rejected bool) {
+	n.Errors.Add(1)
+	if rejected {
+		n.Rejected.Add(1)
+	}
+	config := n.group.run.config
+	config.Logger.Warn().Str("stage", n.Name).Err(err.Err).Msg("item failed")
+	if config.OnItemError != nil {
+		config.OnItemError(err)
+	}
+}
+
+// StopUpstream stops this node and all that feeds nothing else. Within a keyed stage, whose other keys
+// still need the source, it does nothing and returns false.
+func (n *Node) StopUpstream() bool {
+	g := n.group
+	if g.nested {
+		return false
+	}
+	g.run.cut.Store(true)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	n.cancel(errEnough)
+	for _, other := range g.nodes { // downstream first
+		wanted := func(e *edge) bool { return g.links[e].to == nil || !g.links[e].to.Stopped() }
+		if !slices.ContainsFunc(other.part.outputs, wanted) {
+			other.cancel(errEnough)
+		}
+	}
+	return true
+}
+
+func (n *Node) open() (wires []Wire, ok bool) {
+	err := n.ctx.Err()
+	if err == nil {
+		err = n.Do(func() (err error) {
+			wires, err = n.part.step.Open(n)
+			return err
+		})
+	}
+	if err != nil {
+		n.Fail(err)
+	}
+	return wires, err == nil
+}
+
+func (n *Node) outputEnded() {
+	if n.openOutputs.Add(-1) > 0 {
+		return
+	}
+	n.running.Add(-1)
+	if n.dead != nil {
+		n.deadMu.Lock()
+		defer n.deadMu.Unlock()
+		n.dead.end()
+	}
+}

@@ -1,0 +1,257 @@
+package flow
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/hold"
+)
+
+// Item is a value with its ticket.
+type Item[T any] struct {
+	Value  T
+	Ticket *Ticket `penstock:"-"`
+}
+
+// Overflow is what a full queue does with one more item.
+type Overflow uint8
+
+// The ways to overflow.
+const (
+	Block Overflow = iota
+	DropNewest
+	DropOldest
+)
+
+// Status is the outcome of reading a queue.
+type Status uint8
+
+// The outcomes.
+const (
+	Got   Status = iota
+	Empty        // nothing yet
+	Ended        // closed and empty, or the node is stopped
+)
+
+// Capacity returns the default size of a queue of T: small for what holds buffers, which are large.
+func Capacity[T any]() int {
+	if hold.For[T]().Holds() {
+		return 4
+	}
+	return 64
+}
+
+// Queue is a bounded queue with any number of writers and one reader. The reader takes up to half of it
+// under one lock, which leaves the other half to the writers; what it took counts against the bound.
+type Queue[T any] struct {
+	guard    Guard[T]
+	capacity int
+	overflow Overflow
+	filled   bell
+	emptied  bell
+	stalled  func() // called now and then while a writer waits
+
+	mu      sync.Mutex
+	items   ring[Item[T]]
+	held    int // taken by the reader, besides the item that it works on
+	closed  bool
+	asleep  bool // the reader waits for filled
+	writers int  // waiting for emptied
+
+	_       [64]byte // The rest is the reader's.
+	readCtx context.Context
+	taken   []Item[T]
+	next    int
+	timer   *time.Timer
+}
+
+// NewQueue returns a queue of node n. Its reader must call Abandon when it stops reading.
+func NewQueue[T any](n *Node, capacity int, overflow Overflow) *Queue[T] {
+	q := &Queue[T]{guard: NewGuard[T](n), capacity: capacity, overflow: overflow, filled: newBell(), emptied: newBell(), readCtx: n.ctx}
+	n.watch(q)
+	return q
+}
+
+// In returns the queue as the node's input number i.
+func (q *Queue[T]) In(i int) In[T] {
+	writer := q.guard.n.part.inputs[i].from.meter
+	return In[T]{Push: func(v T, t *Ticket) { q.put(writer, v, t) }, End: q.Close}
+}
+
+// Put adds an item on behalf of the node itself.
+func (q *Queue[T]) Put(v T, t *Ticket) { q.put(q.guard.n.Meter, v, t) }
+
+func (q *Queue[T]) put(writer *Meter, v T, t *Ticket) {
+	q.mu.Lock()
+	var shed Item[T]
+	full := q.items.count+q.held >= q.capacity
+	switch {
+	case q.closed || full && q.overflow == Block && !q.awaitRoom(writer):
+		q.mu.Unlock()
+		q.guard.Discard(v, t)
+		return
+	case full && q.overflow == DropNewest:
+		q.mu.Unlock()
+		q.guard.Drop(v, t)
+		return
+	case full && q.overflow == DropOldest:
+		shed = q.items.pop()
+	}
+	q.items.push(Item[T]{v, t})
+	wake := q.asleep
+	q.asleep = false
+	q.mu.Unlock()
+	if wake {
+		q.filled.ring()
+	}
+	if full && q.overflow == DropOldest {
+		q.guard.Drop(shed.Value, shed.Ticket)
+	}
+}
+
+// awaitRoom is called and returns with the lock held. It reports whether the item is still wanted.
+func (q *Queue[T]) awaitRoom(writer *Meter) bool {
+	n, start := q.guard.n, time.Now()
+	var tick <-chan time.Time
+	if q.stalled != nil {
+		tick = time.Tick(stallCheck)
+	}
+	q.writers++
+	for q.items.count+q.held >= q.capacity && !q.closed && !n.Stopped() {
+		q.mu.Unlock()
+		select {
+		case <-q.emptied:
+		case <-n.ctx.Done():
+		case <-tick:
+			q.stalled()
+		}
+		q.mu.Lock()
+	}
+	if q.writers--; q.writers > 0 && (q.closed || q.items.count+q.held+1 < q.capacity) {
+		q.emptied.ring()
+	}
+	writer.Blocked.Add(int64(time.Since(start)))
+	return !q.closed && !n.Stopped()
+}
+
+// Close says that no more items follow. After a cancel it gives back those that wait, in case the reader is stuck.
+func (q *Queue[T]) Close() { q.shut(q.readCtx.Err() != nil) }
+
+func (q *Queue[T]) shut(discard bool) {
+	var left ring[Item[T]]
+	q.mu.Lock()
+	q.closed = true
+	if discard {
+		left, q.items = q.items, left
+	}
+	q.mu.Unlock()
+	q.filled.ring()
+	q.emptied.ring()
+	for left.count > 0 {
+		item := left.pop()
+		q.guard.Discard(item.Value, item.Ticket)
+	}
+}
+
+// Abandon discards what the reader has not read, and all that comes later.
+func (q *Queue[T]) Abandon() {
+	for _, item := range q.taken[q.next:] {
+		q.guard.Discard(item.Value, item.Ticket)
+	}
+	q.taken, q.next = nil, 0
+	q.shut(true)
+	q.guard.n.unwatch(q)
+}
+
+// Poll returns the next item without waiting. After Empty, Filled tells when to try again.
+func (q *Queue[T]) Poll() (item Item[T], status Status) {
+	if q.readCtx.Err() != nil {
+		return item, Ended
+	}
+	if q.next == len(q.taken) {
+		if status = q.take(); status != Got {
+			return item, status
+		}
+	}
+	item, q.taken[q.next] = q.taken[q.next], item
+	q.next++
+	return item, Got
+}
+
+// Filled delivers once when there may be news after Poll returned Empty. It does not tell of a cancel.
+func (q *Queue[T]) Filled() <-chan struct{} { return q.filled }
+
+func (q *Queue[T]) take() Status {
+	limit := 1 // What the reader has taken can no longer be dropped for something newer.
+	if q.overflow == Block {
+		limit = max(1, q.capacity/2)
+	}
+	q.taken, q.next = q.taken[:0], 0
+	q.mu.Lock()
+	for range min(limit, q.items.count) {
+		q.taken = append(q.taken, q.items.pop())
+	}
+	q.held = max(0, len(q.taken)-1)
+	q.asleep = len(q.taken) == 0
+	closed, wake := q.closed, q.writers > 0
+	q.mu.Unlock()
+	if wake {
+		q.emptied.ring()
+	}
+	switch {
+	case len(q.taken) > 0:
+		return Got
+	case closed:
+		return Ended
+	}
+	return Empty
+}
+
+// Next waits for the next item. It returns Empty once the deadline has passed with none waiting; a zero
+// deadline never does.
+func (q *Queue[T]) Next(deadline time.Time) (Item[T], Status) {
+	for {
+		item, status := q.Poll()
+		if status != Empty || !q.sleep(deadline) {
+			return item, status
+		}
+	}
+}
+
+func (q *Queue[T]) sleep(deadline time.Time) (woken bool) {
+	var expired <-chan time.Time
+	if !deadline.IsZero() {
+		if q.timer == nil {
+			q.timer = time.NewTimer(time.Until(deadline))
+		} else {
+			q.timer.Reset(time.Until(deadline))
+		}
+		expired = q.timer.C
+		q.guard.n.timers.Add(1)
+		defer q.guard.n.timers.Add(-1)
+		defer q.timer.Stop()
+	}
+	select {
+	case <-q.filled:
+	case <-q.readCtx.Done():
+	case <-expired:
+		return false
+	}
+	return true
+}
+
+// Forward starts the goroutine that moves the queue's items to out, and ends it.
+func (q *Queue[T]) Forward(out Out[T]) {
+	q.guard.n.Go(func() {
+		for item, status := q.Next(time.Time{}); status == Got; item, status = q.Next(time.Time{}) {
+			out.Push(item.Value, item.Ticket)
+		}
+	}, q.Abandon, out.End)
+}
+
+func (q *Queue[T]) level() (depth, capacity int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.items.count + q.held, q.capacity
+}

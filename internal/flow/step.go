@@ -1,0 +1,181 @@
+package flow
+
+import (
+	"errors"
+	"slices"
+)
+
+// Step describes one stage. It is never changed once it is part of a Stream, Stage or Sink.
+type Step struct {
+	Kind   string // what it is, such as "map"
+	Name   string // what the user calls it; Kind if empty
+	Device string // where it means to run, if not simply on the CPU
+	Err    error  // what is wrong with its arguments; the run fails with it before anything starts
+
+	Acks     bool // a source that waits for acks
+	Hoards   bool // confirms items only at the end, so it cannot follow such a source
+	Reshapes bool // merges or multiplies items, so it cannot serve calls
+	Inline   bool // settles or passes on each item within Push, so the counters tell whether it is at work
+	Fallible bool // items can fail in it
+	Retries  bool // honours Policy.Attempts and Policy.Timeout
+	Zips     bool // needs an item from every input
+
+	Policy Policy
+
+	// Inner is a chain that the step instantiates itself, with OpenInner.
+	Inner []*Step
+
+	// Merge may return one step that does the work of this one and next, which it recognises by Payload.
+	// It is asked only if both have the same policy. The planner fills in the result's Name and Policy.
+	Merge   func(next *Step) *Step
+	Payload any
+
+	// Check, if set, may refuse the step's policy before anything starts.
+	Check func(Policy) error
+
+	// Open starts the step and returns its inputs. Output gives it its outputs.
+	Open func(n *Node) ([]Wire, error)
+}
+
+func (s *Step) name() string {
+	if s.Name != "" {
+		return s.Name
+	}
+	return s.Kind
+}
+
+// Stage is a chain of steps from A to B.
+type Stage[A, B any] struct{ steps []*Step }
+
+// Sink is a chain of steps whose last has no output.
+type Sink[T any] struct{ steps []*Step }
+
+// Stream is one output of a graph of steps.
+type Stream[T any] struct{ port Port }
+
+// Port is a Stream without its type.
+type Port struct {
+	from  *Vertex
+	index int
+}
+
+// Vertex is a step at its place in a graph.
+type Vertex struct {
+	step    *Step
+	inputs  []Port
+	outputs int
+	lazy    func() Port // if set, the vertex only stands for the one that this gives
+}
+
+// NewStage returns the stage of a step with one input and one output.
+func NewStage[A, B any](step Step, open func(n *Node, out Out[B]) (In[A], error)) Stage[A, B] {
+	step.Open = func(n *Node) ([]Wire, error) {
+		in, err := open(n, Output[B](n, 0))
+		return []Wire{in.Wire()}, err
+	}
+	return StageOf[A, B](&step)
+}
+
+// StageOf returns the stage of a step whose Open is set.
+func StageOf[A, B any](step *Step) Stage[A, B] { return Stage[A, B]{[]*Step{step}} }
+
+// NewSink returns the sink of a step with one input. The step confirms an item by pushing its ticket to done.
+func NewSink[T any](step Step, open func(n *Node, done Out[struct{}]) (In[T], error)) Sink[T] {
+	return Sink[T](NewStage(step, open))
+}
+
+// Steps returns the stage's steps.
+func (s Stage[A, B]) Steps() []*Step { return orUnset(s.steps, "Stage") }
+
+// Steps returns the sink's steps.
+func (s Sink[T]) Steps() []*Step { return orUnset(s.steps, "Sink") }
+
+// Port returns the stream without its type.
+func (s Stream[T]) Port() Port {
+	if s.port.from == nil {
+		return Port{from: &Vertex{step: orUnset(nil, "Stream")[0], outputs: 1}}
+	}
+	return s.port
+}
+
+func orUnset(steps []*Step, what string) []*Step {
+	if len(steps) == 0 {
+		return []*Step{{Kind: "unset", Err: errors.New("a zero " + what + " cannot run; make it with a constructor")}}
+	}
+	return steps
+}
+
+// Chain joins two stages.
+func Chain[A, B, C any](a Stage[A, B], b Stage[B, C]) Stage[A, C] {
+	return Stage[A, C]{slices.Concat(a.Steps(), b.Steps())}
+}
+
+// Into puts a stage in front of a sink.
+func Into[A, B any](a Stage[A, B], b Sink[B]) Sink[A] {
+	return Sink[A]{slices.Concat(a.Steps(), b.Steps())}
+}
+
+// Via sends a stream through a stage.
+func Via[A, B any](s Stream[A], st Stage[A, B]) Stream[B] {
+	return Stream[B]{extend(s.Port(), st.Steps())}
+}
+
+// To ends a stream in a sink.
+func To[T any](s Stream[T], sink Sink[T]) *Vertex { return terminate(s.Port(), sink.Steps()) }
+
+func extend(p Port, steps []*Step) Port {
+	for _, step := range steps {
+		p = Port{from: &Vertex{step: step, inputs: []Port{p}, outputs: 1}}
+	}
+	return p
+}
+
+func terminate(p Port, steps []*Step) *Vertex {
+	last := extend(p, steps).from
+	last.outputs = 0
+	return last
+}
+
+// Junction places a step with any number of inputs and outputs. It needs its Open set.
+func Junction[T any](step Step, outputs int, inputs ...Port) []Stream[T] {
+	v := &Vertex{step: &step, inputs: inputs, outputs: outputs}
+	streams := make([]Stream[T], outputs)
+	for i := range streams {
+		streams[i].port = Port{v, i}
+	}
+	return streams
+}
+
+// Lazy returns a stream that choose makes anew for each run, while it is planned.
+func Lazy[T any](choose func() Stream[T]) Stream[T] {
+	return Stream[T]{Port{from: &Vertex{outputs: 1, lazy: func() Port { return choose().Port() }}}}
+}
+
+// Edit returns the stage with a changed copy of each step.
+func (s Stage[A, B]) Edit(edit func(steps []*Step)) Stage[A, B] {
+	steps := slices.Clone(s.Steps())
+	for i, step := range steps {
+		steps[i] = new(*step)
+	}
+	edit(steps)
+	return Stage[A, B]{steps}
+}
+
+// Edit returns the sink with a changed copy of each step.
+func (s Sink[T]) Edit(edit func(steps []*Step)) Sink[T] {
+	return Sink[T](Stage[T, T]{s.Steps()}.Edit(edit))
+}
+
+// Named returns the stream with its last step renamed. A branch gets no name of its own, and stays as it is.
+func (s Stream[T]) Named(name string) Stream[T] {
+	v := *s.Port().from
+	switch {
+	case v.outputs > 1:
+		return s
+	case v.lazy != nil:
+		return Lazy(func() Stream[T] { return Stream[T]{v.lazy()}.Named(name) })
+	}
+	v.step = new(*v.step)
+	v.step.Name = name
+	return Stream[T]{Port{from: &v}}
+}

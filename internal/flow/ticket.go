@@ -1,0 +1,151 @@
+package flow
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync/atomic"
+)
+
+// A Ticket travels beside an item and reports its fate to the source. Items of a source that does not care
+// have a nil Ticket, on which every method works and costs nothing.
+type Ticket struct {
+	open    atomic.Int32 // this ticket and its unsettled children
+	failure atomic.Pointer[error]
+	parents []*Ticket // a nil entry stands for an item without a ticket
+	fork    int       // position among its parent's children; -1 if it is a join
+	id      string
+	rejects bool
+	done    func(error)
+	call    *callState
+}
+
+// NewTicket returns a ticket that calls done once: with nil when everything that derives from the item is
+// accounted for, and otherwise with the first reason why not. With rejects, a stage without an error policy
+// fails such an item alone rather than the run. The id may be empty.
+func NewTicket(id string, rejects bool, done func(error)) *Ticket {
+	t := &Ticket{id: id, rejects: rejects, done: done}
+	t.open.Store(1)
+	return t
+}
+
+// Ack settles the holder's share as done.
+func (t *Ticket) Ack() {
+	if t != nil {
+		t.settle(nil)
+	}
+}
+
+// Nack settles the holder's share as failed. err must not be nil.
+func (t *Ticket) Nack(err error) {
+	if t != nil {
+		t.settle(err)
+	}
+}
+
+func (t *Ticket) settle(err error) {
+	if err != nil {
+		failure := err
+		t.failure.CompareAndSwap(nil, &failure)
+	}
+	switch open := t.open.Add(-1); {
+	case open > 0:
+		return
+	case open < 0:
+		panic("penstock: item settled twice")
+	}
+	if failure := t.failure.Load(); failure != nil {
+		err = *failure
+	}
+	if t.done != nil {
+		t.done(err)
+		return
+	}
+	for _, parent := range t.parents {
+		if parent != nil {
+			parent.settle(err)
+		}
+	}
+}
+
+// Fork returns a ticket for the i-th item that derives from t's. The caller still has to settle t.
+func (t *Ticket) Fork(i int) *Ticket {
+	if t == nil {
+		return nil
+	}
+	t.open.Add(1)
+	child := &Ticket{parents: []*Ticket{t}, fork: i, rejects: t.rejects}
+	child.open.Store(1)
+	return child
+}
+
+// Join takes over tickets and returns one for an item made from all of theirs. It keeps a copy of the slice.
+func Join(tickets ...*Ticket) *Ticket {
+	if !slices.ContainsFunc(tickets, func(t *Ticket) bool { return t != nil }) {
+		return nil
+	}
+	joined := &Ticket{parents: slices.Clone(tickets), fork: -1}
+	joined.rejects = !slices.ContainsFunc(tickets, func(t *Ticket) bool { return !t.Rejects() })
+	joined.open.Store(1)
+	return joined
+}
+
+// Rejects reports whether the item's source wants a failure back rather than the run ended.
+func (t *Ticket) Rejects() bool { return t != nil && t.rejects }
+
+// ID identifies the item by its source's id and the forks and joins since, so it is the same when the
+// source's item is delivered again. It is empty if a source gave no id.
+func (t *Ticket) ID() string {
+	switch {
+	case t == nil:
+		return ""
+	case t.parents == nil:
+		return t.id
+	case t.fork >= 0:
+		if id := t.parents[0].ID(); id != "" {
+			return id + "#" + strconv.Itoa(t.fork)
+		}
+		return ""
+	}
+	var ids []byte
+	for _, parent := range t.parents {
+		id := parent.ID()
+		if id == "" {
+			return ""
+		}
+		ids = fmt.Appendf(ids, "%q", id)
+	}
+	sum := sha256.Sum256(ids)
+	return hex.EncodeToString(sum[:16])
+}
+
+// Context returns the context of the embedded call that the item belongs to, or else the given one.
+func (t *Ticket) Context(otherwise context.Context) context.Context {
+	if t == nil || t.call == nil || t.call.ctx == nil {
+		return otherwise
+	}
+	return t.call.ctx
+}
+
+// Abandoned returns why the item's caller has stopped waiting for it, or nil.
+func (t *Ticket) Abandoned() error {
+	if t == nil || t.call == nil || t.call.ctx == nil {
+		return nil
+	}
+	return t.call.ctx.Err()
+}
+
+// Inline reports whether the item belongs to a call that was alone in the pipeline when it came. Its caller
+// has nothing to do but wait, so a stage that holds no earlier item does best to finish this one within Push.
+func (t *Ticket) Inline() bool { return t != nil && t.call != nil && t.call.inline }
+
+// excuse acks an item that will give no result, and tells a caller why.
+func (t *Ticket) excuse(why error) {
+	if t != nil && t.call != nil {
+		t.call.excuse = why
+	}
+	t.Ack()
+}

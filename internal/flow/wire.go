@@ -1,0 +1,195 @@
+package flow
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// In is where a step takes its items.
+type In[T any] struct {
+	Push func(T, *Ticket)
+	End  func()
+}
+
+// Wire is an In without its type.
+type Wire struct {
+	push any
+	end  func()
+}
+
+// Wire erases the input's type.
+func (in In[T]) Wire() Wire { return Wire{in.Push, in.End} }
+
+// Out is where a step sends its items.
+type Out[T any] struct {
+	push  func(T, *Ticket)
+	count *atomic.Int64
+	link  *link
+}
+
+// A link is an edge in one instance of a plan.
+type link struct {
+	wire  Wire
+	from  *Node
+	to    *Node // nil after a sink, and at the exit of an inner chain
+	ended atomic.Bool
+}
+
+// Push hands over an item and its ticket. It blocks while the next queue downstream is full.
+func (o Out[T]) Push(v T, t *Ticket) {
+	o.count.Add(1)
+	o.push(v, t)
+}
+
+// End says that no more items follow. Calls after the first do nothing.
+func (o Out[T]) End() { o.link.end() }
+
+// Stopped reports whether the step behind this output wants no more items.
+func (o Out[T]) Stopped() bool { return o.link.to != nil && o.link.to.Stopped() }
+
+// Output returns the i-th output of a node. T must be the type of its stream.
+func Output[T any](n *Node, i int) Out[T] { return outAt[T](n.group, n.part.outputs[i]) }
+
+func outAt[T any](g *group, e *edge) Out[T] {
+	l := g.links[e]
+	return Out[T]{push: l.wire.push.(func(T, *Ticket)), count: &e.count, link: l}
+}
+
+func (l *link) end() {
+	if l.ended.Swap(true) {
+		return
+	}
+	if l.from != nil && l != l.from.dead {
+		l.from.outputEnded()
+	}
+	l.wire.end()
+}
+
+// A group is one instance of a plan: its nodes, their goroutines and what is deferred until those are gone.
+type group struct {
+	run    *Run
+	links  map[*edge]*link
+	nodes  []*Node
+	nested bool
+	alive  atomic.Int32
+	done   func()
+
+	mu       sync.Mutex
+	waiting  []func() // goroutines that start once every node is open
+	started  bool
+	deferred []func()
+}
+
+func newGroup(run *Run, done func()) *group {
+	g := &group{run: run, links: map[*edge]*link{}, done: done}
+	g.alive.Store(1)
+	return g
+}
+
+// open opens the plan's parts from the sinks up, and reports whether all did open. exit feeds an inner chain's owner.
+func (g *group) open(ctx context.Context, plan *Plan, exit Wire) bool {
+	ok := true
+	for _, pt := range slices.Backward(plan.parts) {
+		n := g.newNode(ctx, pt, exit)
+		var wires []Wire
+		if ok {
+			wires, ok = n.open()
+		}
+		if !ok {
+			wires = slices.Repeat([]Wire{{end: func() {}}}, len(pt.inputs))
+			for _, out := range pt.outputs {
+				g.links[out].end()
+			}
+		}
+		for i, in := range pt.inputs {
+			g.links[in] = &link{wire: wires[i], to: n}
+		}
+	}
+	return ok
+}
+
+func (g *group) newNode(ctx context.Context, pt *part, exit Wire) *Node {
+	n := &Node{Meter: pt.meter, part: pt, group: g}
+	n.ctx, n.cancel = context.WithCancelCause(ctx)
+	n.openOutputs.Store(int32(len(pt.outputs)))
+	n.running.Add(1)
+	for _, out := range pt.outputs {
+		switch {
+		case pt.meter.Sink:
+			g.links[out] = &link{wire: In[struct{}]{func(_ struct{}, t *Ticket) { t.Ack() }, g.run.sinkEnded}.Wire()}
+		case out.to == nil:
+			g.links[out] = &link{wire: exit}
+		}
+		g.links[out].from = n
+	}
+	if pt.dead != nil {
+		n.dead, n.deadMu = g.links[pt.dead], NewTurn()
+		n.dead.from = n
+	}
+	g.nodes = append(g.nodes, n)
+	return n
+}
+
+func (g *group) start() {
+	g.mu.Lock()
+	waiting := g.waiting
+	g.waiting, g.started = nil, true
+	g.mu.Unlock()
+	for _, body := range waiting {
+		go body()
+	}
+}
+
+// spawn runs body on a goroutine that the group waits for.
+func (g *group) spawn(body func()) {
+	g.alive.Add(1)
+	owned := func() {
+		defer g.leave()
+		body()
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.started {
+		go owned()
+	} else {
+		g.waiting = append(g.waiting, owned)
+	}
+}
+
+// leave lets the last goroutine out clean up, so that none is left waiting beside one that is stuck.
+func (g *group) leave() {
+	if g.alive.Add(-1) > 0 {
+		return
+	}
+	defer g.done()
+	for _, cleanup := range slices.Backward(g.deferred) {
+		cleanup()
+	}
+	for _, n := range g.nodes {
+		n.cancel(ErrClosed)
+	}
+}
+
+// OpenInner starts an instance of the step's Inner chain that feeds push. The End of the input that it
+// returns waits until the instance has finished. If the instance cannot start, the run fails and ok is false.
+func OpenInner[A, B any](n *Node, push func(B, *Ticket)) (in In[A], ok bool) {
+	finished := make(chan struct{})
+	g := newGroup(n.group.run, func() { close(finished) })
+	g.nested = true
+	ok = g.open(n.ctx, n.part.inner, In[B]{push, func() {}}.Wire())
+	g.start()
+	entry := n.part.inner.entry
+	in.End = func() {
+		g.links[entry].end()
+		g.leave()
+		<-finished
+	}
+	if !ok {
+		in.End()
+		return In[A]{}, false
+	}
+	in.Push = outAt[A](g, entry).Push
+	return in, true
+}

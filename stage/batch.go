@@ -1,0 +1,90 @@
+package stage
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Batch gathers items into slices of size. A batch leaves early once maxWait has passed since its first item,
+// so a trickle cannot hold it back, and when the stream ends or is drained. With a maxWait of 0 it waits
+// without limit; otherwise it has a queue and a goroutine, and takes [Capacity].
+func Batch[T any](size int, maxWait time.Duration, opts ...Option) pipeline.Stage[T, []T] {
+	s, err := configure(opts, "Capacity")
+	step := flow.Step{Kind: "batch", Err: cmp.Or(positive("size", size), notNegative("wait", maxWait), err), Reshapes: true}
+	return newStage(step, func(n *flow.Node, out flow.Out[[]T]) flow.In[T] {
+		return gather(n, size, maxWait, capacityOf[T](s), out.End, func(items []T, tickets []*flow.Ticket) {
+			out.Push(items, flow.Join(tickets...))
+		})
+	})
+}
+
+// gather returns an input that hands batches to send, which keeps the items but not the slice of tickets.
+func gather[T any](n *flow.Node, size int, maxWait time.Duration, capacity int, end func(), send func([]T, []*flow.Ticket)) flow.In[T] {
+	b := &batch[T]{n: n, guard: flow.NewGuard[T](n), size: size, send: send}
+	if maxWait == 0 {
+		return flow.In[T]{Push: b.add, End: func() {
+			b.flush()
+			end()
+		}}
+	}
+	queue := flow.NewQueue[T](n, capacity, flow.Block)
+	n.Go(func() { b.serve(queue, maxWait) }, b.flush, queue.Abandon, end)
+	return queue.In(0)
+}
+
+type batch[T any] struct {
+	n       *flow.Node
+	guard   flow.Guard[T]
+	size    int
+	send    func([]T, []*flow.Ticket)
+	items   []T
+	tickets []*flow.Ticket
+	usual   int // the size of the batch before, since size itself may be far too much to allocate
+}
+
+func (b *batch[T]) serve(queue *flow.Queue[T], maxWait time.Duration) {
+	var deadline time.Time
+	for {
+		if len(b.items) == 0 {
+			deadline = time.Time{}
+		}
+		item, status := queue.Next(deadline)
+		switch status {
+		case flow.Ended:
+			return
+		case flow.Empty:
+			b.flush()
+		case flow.Got:
+			if len(b.items) == 0 {
+				deadline = time.Now().Add(maxWait)
+			}
+			b.add(item.Value, item.Ticket)
+		}
+	}
+}
+
+func (b *batch[T]) add(v T, t *flow.Ticket) {
+	if b.items == nil {
+		b.items = make([]T, 0, b.usual)
+	}
+	b.items, b.tickets = append(b.items, v), append(b.tickets, t)
+	if len(b.items) == b.size {
+		b.flush()
+	}
+}
+
+func (b *batch[T]) flush() {
+	items, tickets := b.items, b.tickets
+	b.items, b.tickets, b.usual = nil, tickets[:0], len(items)
+	if b.n.Stopped() {
+		for i, v := range items {
+			b.guard.Discard(v, tickets[i])
+		}
+	} else if len(items) > 0 {
+		b.send(items, tickets)
+	}
+	clear(tickets)
+}

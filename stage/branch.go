@@ -1,0 +1,103 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// FanOut gives every item to each of n branches, which share it and must not change it. An item is acked
+// once all of them are done with it. Every branch must lead to a sink: see [pipeline.Join].
+//
+// Each branch has a goroutine and a queue, whose size is [Capacity]. The slowest sets the pace; start a
+// branch with [Latest] if it must not.
+func FanOut[T any](s pipeline.Stream[T], n int, opts ...Option) []pipeline.Stream[T] {
+	return branches(s, flow.Step{Kind: "fan-out"}, n, opts, func(node *flow.Node, to []branch[T]) func(T, *flow.Ticket) {
+		guard := flow.NewGuard[T](node)
+		return func(v T, t *flow.Ticket) {
+			sent := false
+			for i, b := range to {
+				if !b.out.Stopped() {
+					guard.Retain(v)
+					b.queue.Put(v, t.Fork(i))
+					sent = true
+				}
+			}
+			if !sent {
+				guard.Discard(v, t)
+				return
+			}
+			guard.Release(v)
+			t.Ack()
+		}
+	})
+}
+
+// RoundRobin deals the items out to n branches in turn. Branches are as with [FanOut].
+func RoundRobin[T any](s pipeline.Stream[T], n int, opts ...Option) []pipeline.Stream[T] {
+	return branches(s, flow.Step{Kind: "round-robin"}, n, opts, func(_ *flow.Node, to []branch[T]) func(T, *flow.Ticket) {
+		next := 0
+		return func(v T, t *flow.Ticket) {
+			for tries := n; tries > 1 && to[next].out.Stopped(); tries-- {
+				next = (next + 1) % n
+			}
+			to[next].queue.Put(v, t)
+			next = (next + 1) % n
+		}
+	})
+}
+
+// Split sends each item to yes or to no, as test says. Branches are as with [FanOut].
+func Split[T any](s pipeline.Stream[T], test func(T) bool, opts ...Option) (yes, no pipeline.Stream[T]) {
+	step := flow.Step{Kind: "split", Err: needed("function", test == nil)}
+	both := branches(s, step, 2, opts, func(node *flow.Node, to []branch[T]) func(T, *flow.Ticket) {
+		caller := flow.NewCaller(node, func(_ context.Context, v T) (bool, error) {
+			node.Enter()
+			defer node.Leave()
+			return test(v), nil
+		})
+		return func(v T, t *flow.Ticket) {
+			switch passed, err := caller.Try(v, t); {
+			case err != nil:
+				caller.End(v, t, err)
+			case passed:
+				to[0].queue.Put(v, t)
+			default:
+				to[1].queue.Put(v, t)
+			}
+		}
+	})
+	return both[0], both[1]
+}
+
+type branch[T any] struct {
+	queue *flow.Queue[T]
+	out   flow.Out[T]
+}
+
+// branches returns at least one stream, so that a bad n is an error from Run rather than nothing to run.
+func branches[T any](s pipeline.Stream[T], step flow.Step, n int, opts []Option, router func(*flow.Node, []branch[T]) func(T, *flow.Ticket)) []pipeline.Stream[T] {
+	set, err := configure(opts, "Capacity")
+	step.Err = cmp.Or(step.Err, positive("number of branches", n), err)
+	step.Open = func(node *flow.Node) ([]flow.Wire, error) {
+		to := make([]branch[T], n)
+		for i := range to {
+			to[i] = branch[T]{flow.NewQueue[T](node, capacityOf[T](set), flow.Block), flow.Output[T](node, i)}
+			to[i].queue.WatchDeadlock()
+			to[i].queue.Forward(to[i].out)
+		}
+		end := func() {
+			for _, b := range to {
+				b.queue.Close()
+			}
+		}
+		return []flow.Wire{flow.In[T]{Push: router(node, to), End: end}.Wire()}, nil
+	}
+	var streams []pipeline.Stream[T]
+	for _, stream := range flow.Junction[T](step, max(1, n), flow.Stream[T](s).Port()) {
+		streams = append(streams, pipeline.Stream[T](stream))
+	}
+	return streams
+}

@@ -1,0 +1,35 @@
+package stage
+
+import (
+	"context"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// FlatMap replaces each item with the elements that fn makes of it. It takes the options of [Map]. To give
+// more than fits in a slice, use [Stateful].
+func FlatMap[A, B any](fn func(context.Context, A) ([]B, error), opts ...Option) pipeline.Stage[A, B] {
+	return pipeline.Chain(mapper("flat-map", fn, nil, needed("function", fn == nil), opts), Flatten[B]())
+}
+
+// Flatten passes on the elements of each slice. An empty one is filtered out.
+func Flatten[T any]() pipeline.Stage[[]T, T] {
+	return newStage(flow.Step{Kind: "flatten", Reshapes: true}, func(n *flow.Node, out flow.Out[T]) flow.In[[]T] {
+		guard := flow.NewGuard[[]T](n)
+		return flow.In[[]T]{End: out.End, Push: func(items []T, t *flow.Ticket) {
+			if len(items) == 0 {
+				guard.Filter(items, t)
+				return
+			}
+			for i, v := range items {
+				if n.Stopped() {
+					guard.Discard(items[i:], t)
+					return
+				}
+				out.Push(v, t.Fork(i))
+			}
+			t.Ack()
+		}}
+	})
+}

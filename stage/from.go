@@ -1,0 +1,85 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// FromSlice gives the elements of items. Like every source here, it takes references of its own to their buffers.
+func FromSlice[T any](items []T) pipeline.Stream[T] {
+	return source("slice", nil, settings{}, func(ctx context.Context, feed *flow.Feed[T]) error {
+		feed.Total.Store(int64(len(items)))
+		for i, more := 0, ctx.Err() == nil; more && i < len(items); i++ {
+			more = feed.Lend(items[i], nil)
+		}
+		return nil
+	})
+}
+
+// FromChan gives what it receives until ch is closed. A drain leaves what is still in ch there. It takes [Live].
+//
+// It takes its reference to an item's buffers on receiving it, so the sender must keep its own until then.
+func FromChan[T any](ch <-chan T, opts ...Option) pipeline.Stream[T] {
+	s, err := configure(opts, "Live")
+	return source("chan", cmp.Or(needed("channel", ch == nil), err), s, func(ctx context.Context, feed *flow.Feed[T]) error {
+		receive(ctx, ch, feed)
+		return nil
+	})
+}
+
+func receive[T any](ctx context.Context, ch <-chan T, feed *flow.Feed[T]) {
+	for ctx.Err() == nil {
+		var v T
+		var ok bool
+		select {
+		case v, ok = <-ch: // Much cheaper than the select below.
+		default:
+			select {
+			case v, ok = <-ch:
+			case <-ctx.Done():
+			}
+		}
+		if !ok {
+			return
+		}
+		feed.Lend(v, nil)
+	}
+}
+
+// FromSeq gives the values of an iterator. It takes [Live] and [Unblock].
+func FromSeq[T any](seq iter.Seq[T], opts ...Option) pipeline.Stream[T] {
+	s, err := configure(opts, "Live", "Unblock")
+	return source("seq", cmp.Or(needed("iterator", seq == nil), err), s, func(_ context.Context, feed *flow.Feed[T]) error {
+		seq(func(v T) bool { return feed.Lend(v, nil) })
+		return nil
+	})
+}
+
+// FromSeq2 is [FromSeq] for an iterator that can fail. Its first error is the source's.
+func FromSeq2[T any](seq iter.Seq2[T, error], opts ...Option) pipeline.Stream[T] {
+	s, err := configure(opts, "Live", "Unblock")
+	return source("seq", cmp.Or(needed("iterator", seq == nil), err), s, func(_ context.Context, feed *flow.Feed[T]) error {
+		for v, err := range seq {
+			if err != nil || !feed.Lend(v, nil) {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// Ticker gives the time once every period, without end. It is live: for a pipeline that is behind, it keeps
+// only the latest tick, and counts the others as dropped.
+func Ticker(period time.Duration) pipeline.Stream[time.Time] {
+	return source("ticker", positive("period", period), settings{live: 1}, func(ctx context.Context, feed *flow.Feed[time.Time]) error {
+		ticker := time.NewTicker(period)
+		defer ticker.Stop()
+		receive(ctx, ticker.C, feed)
+		return nil
+	})
+}

@@ -1,0 +1,158 @@
+package stage
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Hub is a merge that sources join and leave while it runs, as cameras do. An error in one, or in the stages
+// of its stream, ends that one alone. The zero Hub is ready, and its methods are safe for concurrent use.
+// It serves one run.
+type Hub[T any] struct {
+	mu      sync.Mutex
+	members []*hubMember[T]
+	node    *flow.Node // set while it runs
+	queue   *flow.Queue[T]
+	running sync.WaitGroup
+	closing chan struct{}
+	closed  bool
+}
+
+type hubMember[T any] struct {
+	name   string
+	stream pipeline.Stream[T]
+	run    *pipeline.Run
+}
+
+// HubSource is the state of one source of a [Hub].
+type HubSource struct {
+	Name    string
+	Running bool
+	Err     error // why it ended, if not by itself
+	Stats   pipeline.Stats
+}
+
+// Stream returns the merged stream. It ends on a drain, or after Close once all its sources have ended.
+func (h *Hub[T]) Stream() pipeline.Stream[T] {
+	return pipeline.Stream[T](flow.Junction[T](flow.Step{Kind: "hub", Open: h.open}, 1)[0])
+}
+
+// Add makes s a source, at once or when the run starts. The name may be that of one that has ended.
+func (h *Hub[T]) Add(name string, s pipeline.Stream[T]) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.closed {
+		return fmt.Errorf("source %q: %w", name, pipeline.ErrClosed)
+	}
+	if old := h.find(name); old != nil && !old.ended() {
+		return fmt.Errorf("the hub has a source %q already", name)
+	}
+	h.forget(name)
+	m := &hubMember[T]{name: name, stream: s}
+	h.members = append(h.members, m)
+	if h.node != nil {
+		h.start(m)
+	}
+	return nil
+}
+
+// Remove drains a source and forgets it. It does not wait, and reports whether there was one of that name.
+func (h *Hub[T]) Remove(name string) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	m := h.find(name)
+	if m != nil && m.run != nil {
+		m.run.Drain()
+	}
+	h.forget(name)
+	return m != nil
+}
+
+// Close says that no more sources will be added.
+func (h *Hub[T]) Close() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if !h.closed && h.closing != nil {
+		close(h.closing)
+	}
+	h.closed = true
+}
+
+// Sources returns the state of each source that was not removed, in the order in which they were added.
+func (h *Hub[T]) Sources() []HubSource {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	sources := make([]HubSource, len(h.members))
+	for i, m := range h.members {
+		sources[i].Name = m.name
+		if m.run == nil {
+			continue
+		}
+		sources[i].Stats, sources[i].Running = m.run.Stats(), !m.ended()
+		if !sources[i].Running {
+			sources[i].Err = m.run.Wait()
+		}
+	}
+	return sources
+}
+
+func (h *Hub[T]) find(name string) *hubMember[T] {
+	if i := slices.IndexFunc(h.members, func(m *hubMember[T]) bool { return m.name == name }); i >= 0 {
+		return h.members[i]
+	}
+	return nil
+}
+
+func (h *Hub[T]) forget(name string) {
+	h.members = slices.DeleteFunc(h.members, func(m *hubMember[T]) bool { return m.name == name })
+}
+
+func (m *hubMember[T]) ended() bool {
+	if m.run == nil {
+		return false
+	}
+	select {
+	case <-m.run.Done():
+		return true
+	default:
+		return false
+	}
+}
+
+func (h *Hub[T]) open(n *flow.Node) ([]flow.Wire, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.node != nil {
+		return nil, errors.New("a hub serves one run; make a new one")
+	}
+	h.node, h.queue, h.closing = n, flow.NewQueue[T](n, flow.Capacity[T](), flow.Block), make(chan struct{})
+	if h.closed {
+		close(h.closing)
+	}
+	h.queue.Forward(flow.Output[T](n, 0))
+	for _, m := range h.members {
+		h.start(m)
+	}
+	stop := n.SourceContext()
+	n.Go(func() {
+		select {
+		case <-h.closing:
+		case <-stop.Done():
+			h.Close()
+		}
+		h.running.Wait()
+	}, h.queue.Close)
+	return nil, nil
+}
+
+// start needs the lock, and the hub open. A member's run lasts until its items are settled, but the hub must
+// not wait for that: a batch downstream may hold them until the hub ends.
+func (h *Hub[T]) start(m *hubMember[T]) {
+	h.running.Add(1)
+	m.run = (*pipeline.Run)(flow.StartChild(h.node, m.name, flow.Stream[T](m.stream), h.queue.Put, h.running.Done))
+}

@@ -1,0 +1,61 @@
+package stage
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+const maxToken = 64 << 20
+
+// FromReader gives the pieces into which split cuts r, such as the lines of [bufio.ScanLines]. A piece may be
+// up to 64 MiB. It does not close r, and takes [Live] and [Unblock], which a read that can block needs.
+func FromReader(r io.Reader, split bufio.SplitFunc, opts ...Option) pipeline.Stream[[]byte] {
+	s, err := configure(opts, "Live", "Unblock")
+	err = cmp.Or(needed("reader", r == nil), needed("split function", split == nil), err)
+	return source("reader", err, s, func(ctx context.Context, feed *flow.Feed[[]byte]) error {
+		reader := &stoppableReader{ctx: ctx, r: r}
+		scanner := bufio.NewScanner(reader)
+		scanner.Buffer(nil, maxToken)
+		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
+			return split(data, atEOF && reader.atEOF) // What a failed read cut short is no piece.
+		})
+		for scanner.Scan() && !feed.Stopped() { // On a drain, the pieces that were read already go through.
+			feed.Give(bytes.Clone(scanner.Bytes()), nil)
+		}
+		if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+			return fmt.Errorf("a piece is longer than %d MiB: %w", maxToken>>20, scanner.Err())
+		}
+		return scanner.Err()
+	})
+}
+
+type stoppableReader struct {
+	ctx   context.Context
+	r     io.Reader
+	atEOF bool
+}
+
+func (s *stoppableReader) Read(p []byte) (int, error) {
+	if err := s.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := s.r.Read(p)
+	s.atEOF = errors.Is(err, io.EOF) && s.ctx.Err() == nil
+	return n, err
+}
+
+// ToWriter writes each item to w as it is. It neither buffers nor closes w. A failed write ends the run.
+func ToWriter(w io.Writer) pipeline.Sink[[]byte] {
+	return forEach("writer", needed("writer", w == nil), nil, func(_ context.Context, piece []byte) error {
+		_, err := w.Write(piece)
+		return pipeline.Fatal(err)
+	})
+}

@@ -1,0 +1,128 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/hold"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Result is the outcome of one item of a batch.
+type Result[T any] struct {
+	Value T
+	Err   error
+}
+
+// MapBatch is [Map] for work that is cheaper in bulk. It gathers items as [Batch] does, and fn returns a
+// result for each, by position, or one error for all. Items leave one by one and in order, so concurrent
+// calls to a [pipeline.Service] can share a batch. It takes [Capacity].
+//
+// A retry has only the items that failed. If fn panics and that would not end the run, each item gets a call
+// of its own, so that one bad item fails no other. The context is the run's, not that of any call.
+func MapBatch[A, B any](size int, maxWait time.Duration, fn func(context.Context, []A) ([]Result[B], error), opts ...Option) pipeline.Stage[A, B] {
+	s, err := configure(opts, "Capacity")
+	err = cmp.Or(positive("size", size), positive("wait", maxWait), needed("function", fn == nil), err)
+	return newStage(flow.Step{Kind: "map-batch", Err: err, Fallible: true, Retries: true}, func(n *flow.Node, out flow.Out[B]) flow.In[A] {
+		m := &batchMapper[A, B]{n: n, fn: fn, out: out, inputs: flow.NewGuard[A](n), results: flow.NewGuard[B](n)}
+		return gather(n, size, maxWait, capacityOf[A](s), out.End, m.process)
+	})
+}
+
+type batchMapper[A, B any] struct {
+	n       *flow.Node
+	fn      func(context.Context, []A) ([]Result[B], error)
+	out     flow.Out[B]
+	inputs  flow.Guard[A]
+	results flow.Guard[B]
+}
+
+func (m *batchMapper[A, B]) process(items []A, tickets []*flow.Ticket) {
+	var before, after hold.Set
+	var pending []int
+	results := make([]Result[B], len(items))
+	for i, v := range items {
+		before = m.inputs.Append(before, v)
+		if results[i].Err = tickets[i].Abandoned(); results[i].Err == nil {
+			pending = append(pending, i)
+		}
+	}
+	for attempt := 1; len(pending) > 0; attempt++ {
+		m.attempt(items, tickets, pending, results)
+		pending = slices.DeleteFunc(pending, func(i int) bool { return !flow.Retriable(results[i].Err) })
+		if len(pending) > 0 && !m.n.Retry(m.n.Context(), attempt, results[pending[0]].Err) {
+			break
+		}
+	}
+	for i, r := range results {
+		if r.Err == nil {
+			after = m.results.Append(after, r.Value)
+		} else {
+			after = m.inputs.Append(after, items[i])
+		}
+	}
+	if misuse := flow.Protect(func() error { hold.Settle(before, after); return nil }); misuse != nil {
+		m.n.Fail(misuse)
+		flow.Join(tickets...).Nack(misuse)
+		return
+	}
+	m.deliver(items, tickets, results)
+}
+
+func (m *batchMapper[A, B]) deliver(items []A, tickets []*flow.Ticket, results []Result[B]) {
+	for i, r := range results {
+		switch {
+		case r.Err != nil:
+			m.inputs.Fail(items[i], tickets[i], r.Err)
+		case m.n.Stopped():
+			m.results.Discard(r.Value, tickets[i])
+		default:
+			m.out.Push(r.Value, tickets[i])
+		}
+	}
+}
+
+// attempt sets the results of the chosen items.
+func (m *batchMapper[A, B]) attempt(items []A, tickets []*flow.Ticket, chosen []int, results []Result[B]) {
+	batch := make([]A, len(chosen))
+	for j, i := range chosen {
+		batch[j] = items[i]
+	}
+	got, err := m.call(batch)
+	isolate := flow.IsPanic(err) && len(chosen) > 1 && m.n.Action(tickets[chosen[0]], err) != flow.Fail
+	for j, i := range chosen {
+		switch {
+		case isolate:
+			m.attempt(items, tickets, chosen[j:j+1], results)
+		case err != nil:
+			results[i].Err = err
+		default:
+			results[i] = got[j]
+		}
+	}
+}
+
+func (m *batchMapper[A, B]) call(batch []A) (results []Result[B], err error) {
+	ctx, start := m.n.Context(), time.Now()
+	if limit := m.n.Policy().Timeout; limit > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, limit)
+		defer cancel()
+	}
+	err = m.n.Do(func() (err error) {
+		results, err = m.fn(ctx, batch)
+		return err
+	})
+	took := time.Since(start)
+	m.n.Busy.Add(int64(took))
+	m.n.Observe(took, len(batch))
+	m.n.Span("", m.n.Name, start, start.Add(took))
+	if err == nil && len(results) != len(batch) {
+		err = flow.Fatal(fmt.Errorf("its function gave %d results for %d items", len(results), len(batch)))
+	}
+	return results, err
+}

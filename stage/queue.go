@@ -1,0 +1,22 @@
+package stage
+
+import (
+	"cmp"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Queue lets up to size items wait, and runs the stages after it on a goroutine of their own. When it is
+// full it blocks, unless it is given [DropNewest] or [DropOldest].
+func Queue[T any](size int, opts ...Option) pipeline.Stage[T, T] {
+	s, err := configure(opts, "DropNewest", "DropOldest")
+	return newStage(flow.Step{Kind: "queue", Err: cmp.Or(positive("size", size), err)}, func(n *flow.Node, out flow.Out[T]) flow.In[T] {
+		queue := flow.NewQueue[T](n, size, s.overflow)
+		queue.Forward(out)
+		return queue.In(0)
+	})
+}
+
+// Latest keeps only the newest item for stages that cannot keep up, as live video wants it.
+func Latest[T any]() pipeline.Stage[T, T] { return Queue[T](1, DropOldest()).Named("latest") }

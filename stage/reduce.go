@@ -1,0 +1,102 @@
+package stage
+
+import (
+	"context"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/hold"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Scan folds each item into a running value, which starts as initial, and passes on each new value. Every
+// run and key starts from the same initial, and later stages see the values, so fn must not change a map or
+// slice in place.
+func Scan[A, S any](initial S, fn func(context.Context, S, A) (S, error)) pipeline.Stage[A, S] {
+	step := flow.Step{Kind: "scan", Err: needed("function", fn == nil), Inline: true, Fallible: true, Retries: true}
+	return newStage(step, func(n *flow.Node, out flow.Out[S]) flow.In[A] {
+		acc := newAccumulator(n, initial, fn)
+		push := func(v A, t *flow.Ticket) {
+			if acc.add(v, t) {
+				acc.guard.Retain(acc.value)
+				out.Push(acc.value, t)
+			}
+		}
+		return flow.In[A]{Push: push, End: func() {
+			acc.guard.Release(acc.value)
+			out.End()
+		}}
+	})
+}
+
+// Fold is [Scan] that passes on only the last value, when the stream ends or is drained. It cannot follow a
+// source that waits for acks.
+func Fold[A, S any](initial S, fn func(context.Context, S, A) (S, error)) pipeline.Stage[A, S] {
+	return folder("fold", needed("function", fn == nil), func(n *flow.Node) (*accumulator[A, S], func() bool) {
+		return newAccumulator(n, initial, fn), func() bool { return true }
+	})
+}
+
+// Reduce is [Fold] that starts from the first item. An empty stream gives nothing.
+func Reduce[T any](fn func(context.Context, T, T) (T, error)) pipeline.Stage[T, T] {
+	return folder("reduce", needed("function", fn == nil), func(n *flow.Node) (*accumulator[T, T], func() bool) {
+		var zero T
+		started := false
+		return newAccumulator(n, zero, func(ctx context.Context, sofar, v T) (T, error) {
+			if !started {
+				started = true
+				return v, nil
+			}
+			return fn(ctx, sofar, v)
+		}), func() bool { return started }
+	})
+}
+
+func folder[A, S any](kind string, bad error, start func(*flow.Node) (acc *accumulator[A, S], hasResult func() bool)) pipeline.Stage[A, S] {
+	step := flow.Step{Kind: kind, Err: bad, Hoards: true, Reshapes: true, Fallible: true, Retries: true}
+	return newStage(step, func(n *flow.Node, out flow.Out[S]) flow.In[A] {
+		acc, hasResult := start(n)
+		push := func(v A, t *flow.Ticket) {
+			n.Enter()
+			defer n.Leave()
+			if acc.add(v, t) {
+				t.Ack()
+			}
+		}
+		return flow.In[A]{Push: push, End: func() {
+			if hasResult() && !n.Stopped() {
+				out.Push(acc.value, nil)
+			} else {
+				acc.guard.Release(acc.value)
+			}
+			out.End()
+		}}
+	})
+}
+
+// An accumulator owns a running value and its buffers.
+type accumulator[A, S any] struct {
+	value         S
+	guard         flow.Guard[S]
+	caller        *flow.Caller[A, S]
+	before, after hold.Set
+}
+
+func newAccumulator[A, S any](n *flow.Node, initial S, fn func(context.Context, S, A) (S, error)) *accumulator[A, S] {
+	a := &accumulator[A, S]{value: initial, guard: flow.NewGuard[S](n)}
+	a.guard.Retain(initial)
+	a.caller = flow.NewCaller(n, func(ctx context.Context, v A) (S, error) { return fn(ctx, a.value, v) })
+	return a
+}
+
+// add takes over v. If it reports true, the ticket is still the caller's.
+func (a *accumulator[A, S]) add(v A, t *flow.Ticket) bool {
+	a.before = a.caller.Append(a.guard.Append(a.before[:0], a.value), v)
+	next, err := a.caller.Try(v, t)
+	if err != nil {
+		a.caller.End(v, t, err)
+		return false
+	}
+	a.value, a.after = next, a.guard.Append(a.after[:0], next)
+	hold.Settle(a.before, a.after)
+	return true
+}

@@ -1,0 +1,127 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Writer is an open sink that confirms an item by returning from Write.
+type Writer[T any] interface {
+	// Write borrows an item. Calls do not overlap.
+	Write(ctx context.Context, item T) error
+	// Close is called once, last. cause is nil if the stream came to its end or was drained, and otherwise
+	// what the run fails with. An error is added to the run's.
+	Close(cause error) error
+}
+
+// NewSink is the short way to write a sink of one's own. Each run calls open before any source starts.
+// It takes [ConfirmsAtEnd].
+func NewSink[T any](open func(context.Context) (Writer[T], error), opts ...Option) pipeline.Sink[T] {
+	s, err := configure(opts, "ConfirmsAtEnd")
+	step := flow.Step{Kind: "sink", Err: cmp.Or(needed("function", open == nil), err), Hoards: s.atEnd}
+	return pipeline.Sink[T](flow.NewWriterSink(step, func(n *flow.Node) (flow.Writer[T], error) { return open(n.Context()) }))
+}
+
+// AsyncWriter is an open sink that confirms its items later, such as when a server has answered.
+type AsyncWriter[T any] interface {
+	// Write borrows an item until it is confirmed, and should block while too many are not. If it returns
+	// an error, the item has failed and must not be confirmed. Calls do not overlap.
+	Write(ctx context.Context, item T, receipt *Receipt) error
+	// Close is as for [Writer], and confirms what is left. An item that it does not confirm is nacked.
+	Close(cause error) error
+}
+
+// Receipt stands for an item that an [AsyncWriter] has yet to confirm.
+type Receipt struct {
+	id      string
+	confirm func(error)
+}
+
+// ID is the same each time that the same item of an [Acked] source leads to this one, and differs between
+// the branches and the results that derive from it. It is empty if the source gave no id.
+func (r *Receipt) ID() string { return r.id }
+
+// Confirm says that the item is safe or, with an error, has failed. Any goroutine may call it. Only the
+// first call counts.
+func (r *Receipt) Confirm(err error) { r.confirm(err) }
+
+// NewAsyncSink is [NewSink] for a writer that confirms later. Retries and the time limit apply to Write alone.
+func NewAsyncSink[T any](open func(context.Context) (AsyncWriter[T], error)) pipeline.Sink[T] {
+	step := flow.Step{Kind: "sink", Err: needed("function", open == nil), Fallible: true, Retries: true}
+	return pipeline.Sink[T](flow.NewSink(step, func(n *flow.Node, done flow.Out[struct{}]) (flow.In[T], error) {
+		w, err := open(n.Context())
+		s := &asyncSink[T]{n: n, writer: w, done: done, unconfirmed: map[*Receipt]flow.Item[T]{}}
+		s.caller = flow.NewCaller(n, func(ctx context.Context, v T) (struct{}, error) { return struct{}{}, w.Write(ctx, v, s.current) })
+		return flow.In[T]{Push: s.push, End: s.end}, err
+	}))
+}
+
+type asyncSink[T any] struct {
+	n       *flow.Node
+	writer  AsyncWriter[T]
+	done    flow.Out[struct{}]
+	caller  *flow.Caller[T, struct{}]
+	current *Receipt
+
+	mu          sync.Mutex
+	unconfirmed map[*Receipt]flow.Item[T]
+	settling    sync.WaitGroup
+}
+
+func (s *asyncSink[T]) push(v T, t *flow.Ticket) {
+	r := &Receipt{id: t.ID()}
+	r.confirm = func(err error) { s.settle(r, err) }
+	s.settling.Add(1)
+	s.mu.Lock()
+	s.unconfirmed[r] = flow.Item[T]{Value: v, Ticket: t}
+	s.mu.Unlock()
+
+	s.current = r
+	s.caller.Retain(v) // The item may be confirmed before Write has returned.
+	s.n.Enter()
+	_, err := s.caller.Try(v, nil)
+	s.n.Leave()
+	s.caller.Release(v)
+	if err != nil {
+		s.settle(r, err)
+	}
+}
+
+func (s *asyncSink[T]) settle(r *Receipt, err error) {
+	s.mu.Lock()
+	item, open := s.unconfirmed[r]
+	delete(s.unconfirmed, r)
+	s.mu.Unlock()
+	if !open {
+		return
+	}
+	defer s.settling.Done()
+	if err != nil {
+		s.caller.Fail(item.Value, item.Ticket, err)
+		return
+	}
+	s.caller.Release(item.Value)
+	s.done.Push(struct{}{}, item.Ticket)
+}
+
+func (s *asyncSink[T]) end() {
+	s.n.Close(s.writer.Close)
+	s.mu.Lock()
+	left := slices.Collect(maps.Keys(s.unconfirmed))
+	s.mu.Unlock()
+	if len(left) > 0 {
+		s.n.Fail(fmt.Errorf("it closed without confirming %d items", len(left)))
+	}
+	for _, r := range left {
+		s.settle(r, pipeline.ErrClosed)
+	}
+	s.settling.Wait()
+	s.done.End()
+}

@@ -1,0 +1,89 @@
+package stage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// NewSource is the short way to write a source of one's own. Each run calls produce, which sends items
+// until it has no more or ctx ends, as it does on a drain too. An error that it returns drains the run and
+// then fails it. It takes [Live], [Unblock] and [Acked].
+func NewSource[T any](produce func(ctx context.Context, out *Emitter[T]) error, opts ...Option) pipeline.Stream[T] {
+	s, err := configure(opts, "Live", "Unblock", "Acked")
+	return source("source", cmp.Or(needed("function", produce == nil), err), s, func(ctx context.Context, feed *flow.Feed[T]) error {
+		out := &Emitter[T]{feed: feed, acked: s.acked, turn: flow.NewTurn()}
+		defer out.close()
+		return produce(ctx, out)
+	})
+}
+
+// Emitter takes the items of a source. It is safe for concurrent use.
+type Emitter[T any] struct {
+	feed   *flow.Feed[T]
+	acked  bool
+	turn   flow.Turn
+	closed bool
+}
+
+// Send sends an item, and reports whether more are wanted. It blocks while the pipeline is full. It takes a
+// reference of its own to the item's buffers, so the source releases its own afterwards.
+func (e *Emitter[T]) Send(item T) bool { return e.send(item, nil) }
+
+// SendAcked is Send for an [Acked] source. It sees to it that done is called exactly once, on any goroutine:
+// with nil when all that derives from the item is accounted for, and otherwise with the reason. done must
+// not block or send. A stage without an error policy rejects such an item rather than fail the run.
+//
+// The id, which may be empty, is the stem of [Receipt.ID]. It should be the same when the item is sent again.
+func (e *Emitter[T]) SendAcked(item T, id string, done func(error)) bool {
+	if !e.acked || done == nil {
+		e.feed.Node.Fail(errors.New("SendAcked needs a function to call, and the source needs the option Acked"))
+		if done == nil {
+			return false
+		}
+	}
+	return e.send(item, flow.NewTicket(id, true, done))
+}
+
+// Defer calls cleanup when the run has ended and every item is acked or nacked, which is later than the
+// source returns. Its error fails the run.
+func (e *Emitter[T]) Defer(cleanup func() error) { e.feed.Defer(cleanup) }
+
+func (e *Emitter[T]) send(item T, t *flow.Ticket) bool {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	if e.closed {
+		t.Nack(pipeline.ErrClosed)
+		return false
+	}
+	return e.feed.Lend(item, t)
+}
+
+func (e *Emitter[T]) close() {
+	e.turn.Lock()
+	defer e.turn.Unlock()
+	e.closed = true
+}
+
+func source[T any](kind string, bad error, s settings, produce func(context.Context, *flow.Feed[T]) error) pipeline.Stream[T] {
+	if s.unblock != nil {
+		produce = withUnblock(produce, s.unblock)
+	}
+	return pipeline.Stream[T](flow.NewSource(flow.Step{Kind: kind, Err: bad, Acks: s.acked}, s.live, produce))
+}
+
+func withUnblock[T any](produce func(context.Context, *flow.Feed[T]) error, hook func()) func(context.Context, *flow.Feed[T]) error {
+	return func(ctx context.Context, feed *flow.Feed[T]) (err error) {
+		hooked := make(chan error, 1)
+		unwatch := context.AfterFunc(ctx, func() { hooked <- flow.Protect(func() error { hook(); return nil }) })
+		defer func() {
+			if !unwatch() {
+				err = <-hooked
+			}
+		}()
+		return produce(ctx, feed)
+	}
+}

@@ -1,0 +1,80 @@
+package stage
+
+import (
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Pair is an item of each of two streams.
+type Pair[A, B any] struct {
+	First  A
+	Second B
+}
+
+// Zip pairs the items of two streams by position. When one ends, the other is cancelled, and what it had
+// given is nacked. It has a queue for each, and a goroutine.
+//
+// Two branches of one stream must give as many items. If one falls behind by more than the queues hold, the
+// run would deadlock, and fails with an error that says so.
+func Zip[A, B any](first pipeline.Stream[A], second pipeline.Stream[B]) pipeline.Stream[Pair[A, B]] {
+	open := func(n *flow.Node) ([]flow.Wire, error) {
+		a, b, out := newSide[A](n), newSide[B](n), flow.Output[Pair[A, B]](n, 0)
+		n.Go(func() {
+			zip(n, a, b, out)
+			n.StopUpstream()
+		}, a.abandon, b.abandon, out.End)
+		return []flow.Wire{a.In(0).Wire(), b.In(1).Wire()}, nil
+	}
+	step := flow.Step{Kind: "zip", Zips: true, Open: open}
+	return pipeline.Stream[Pair[A, B]](flow.Junction[Pair[A, B]](step, 1, flow.Stream[A](first).Port(), flow.Stream[B](second).Port())[0])
+}
+
+func zip[A, B any](n *flow.Node, a *side[A], b *side[B], out flow.Out[Pair[A, B]]) {
+	for a.poll() && b.poll() {
+		if a.has && b.has {
+			a.has, b.has = false, false
+			out.Push(Pair[A, B]{a.item.Value, b.item.Value}, flow.Join(a.item.Ticket, b.item.Ticket))
+			continue
+		}
+		if b.has {
+			n.Starve(0)
+		} else if a.has {
+			n.Starve(1)
+		}
+		select {
+		case <-a.Filled():
+		case <-b.Filled():
+		case <-n.Context().Done():
+		}
+		n.Starve(-1)
+	}
+}
+
+// A side is one input of a zip, with the item that waits for its partner.
+type side[T any] struct {
+	*flow.Queue[T]
+	guard flow.Guard[T]
+	item  flow.Item[T]
+	has   bool
+}
+
+func newSide[T any](n *flow.Node) *side[T] {
+	return &side[T]{Queue: flow.NewQueue[T](n, flow.Capacity[T](), flow.Block), guard: flow.NewGuard[T](n)}
+}
+
+// poll reports whether the side has an item or may yet get one.
+func (s *side[T]) poll() bool {
+	if s.has {
+		return true
+	}
+	item, status := s.Poll()
+	s.item, s.has = item, status == flow.Got
+	return status != flow.Ended
+}
+
+func (s *side[T]) abandon() {
+	if s.has {
+		s.guard.Discard(s.item.Value, s.item.Ticket)
+	}
+	s.Abandon()
+}
