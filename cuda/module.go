@@ -18,6 +18,7 @@ import (
 type Module struct {
 	ctx     *Context
 	handle  uintptr
+	source  string
 	kernels map[string][]ptx.Param
 	closed  atomic.Bool
 }
@@ -31,7 +32,7 @@ func (c *Context) load(source, image string) (*Module, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Module{ctx: c, kernels: kernels}
+	m := &Module{ctx: c, source: source, kernels: kernels}
 	log := make([]byte, 16<<10)
 	err = c.api.Gate.Blocking(func() error {
 		const errorLog, errorLogSize = 5, 6
@@ -68,6 +69,9 @@ func (c *Context) tooNew(isa string) string {
 	}
 	return s + "; update the driver, or build the PTX with an older nvcc"
 }
+
+// PTX returns the text that the module was loaded from, or compiled to.
+func (m *Module) PTX() string { return m.source }
 
 // Close unloads the module. None of its kernels may still be enqueued. Closing nil, or again, does nothing.
 func (m *Module) Close() error {
@@ -124,6 +128,9 @@ func (f *Function) about(err error) error {
 	}
 	return about(err, "kernel %q", f.name)
 }
+
+// Module returns the module that holds the kernel.
+func (f *Function) Module() *Module { return f.module }
 
 // Name returns the kernel's name.
 func (f *Function) Name() string { return f.name }

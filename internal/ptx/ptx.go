@@ -99,3 +99,28 @@ var drivers = map[string]int{
 
 // Driver returns the first driver release that reads an ISA version, or 0 if that is not known.
 func Driver(version string) int { return drivers[version] }
+
+var bodyRE = regexp.MustCompile(`(?m)^[^/\n]*\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$%]+)[^;{]*\{(?s:.*?)\n\}`)
+
+// Code returns the text of a kernel, followed by that of every function that it may call.
+func Code(text, kernel string) string {
+	var code string
+	funcs := map[string]string{}
+	for _, m := range bodyRE.FindAllStringSubmatch(text, -1) {
+		if m[1] == "func" {
+			funcs[m[2]] = m[0]
+		} else if m[2] == kernel {
+			code = m[0]
+		}
+	}
+	for more := true; more; {
+		more = false
+		for name, body := range funcs {
+			if strings.Contains(code, name) {
+				code, more = code+"\n"+body, true
+				delete(funcs, name)
+			}
+		}
+	}
+	return code
+}

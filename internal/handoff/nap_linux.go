@@ -1,0 +1,12 @@
+package handoff
+
+import (
+	"syscall"
+	"time"
+)
+
+// nap sleeps in the kernel, because time.Sleep takes a millisecond however little it is asked for.
+func nap(d time.Duration) {
+	t := syscall.NsecToTimespec(int64(d))
+	_ = syscall.Nanosleep(&t, nil) // a signal only makes the nap shorter
+}

@@ -1,0 +1,111 @@
+package handoff
+
+import (
+	"context"
+	"runtime"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// promptly is how long a prompt answer takes at most, a launch included. Until then the waiter does
+	// nothing but poll.
+	promptly = 30 * time.Microsecond
+	// A kernel that has trapped sets no flag, so the driver is asked this often.
+	checkEvery = time.Millisecond
+)
+
+// Receive waits for the answer to the oldest item in flight. It returns the slot's output, which is the
+// caller's until it sends into that slot again, and the count of a counted op. If ctx ends first, the item
+// stays in flight; any other error has broken the link.
+func (l *Link) Receive(ctx context.Context) (out []byte, count int, err error) {
+	s := &l.memory.Slots[l.receiveSlot]
+	w := waiter{start: now(), spin: l.config.Spin}
+	if l.slow {
+		w.spin = promptly
+	}
+	for block, flag := range s.Done {
+		for !answered(flag, l.received) {
+			if err := l.attend(ctx, &w, block); err != nil && !answered(flag, l.received) {
+				return nil, 0, err
+			}
+		}
+	}
+	l.slow = w.waited > l.config.Spin
+	l.received, l.receiveSlot = l.received+1, l.next(l.receiveSlot)
+	return s.Out[:s.Job.OutBytes], int(s.Done[0].Load() >> 32), nil
+}
+
+// answered polls for a fraction of a microsecond. The load is an acquire: the payload is read after it.
+func answered(flag *atomic.Uint64, seq uint32) bool {
+	for range 512 {
+		if uint32(flag.Load()) == seq {
+			return true
+		}
+	}
+	return false
+}
+
+// attend is what a receiver does between polls.
+func (l *Link) attend(ctx context.Context, w *waiter, block int) error {
+	if l.hasLeft(block) {
+		l.revive(block)
+		w.excused = now() - w.start // the time limit is the kernel's, and it was not there
+	}
+	if w.tick() < promptly {
+		return nil
+	}
+	if w.due() {
+		if _, err := l.idle(); err != nil {
+			return l.fail(err)
+		}
+	}
+	switch {
+	case l.Err() != nil:
+		return l.Err()
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case w.waited-w.excused > l.config.Limit && !l.answeredBy(block):
+		return l.giveUp()
+	}
+	w.pause()
+	return nil
+}
+
+// answeredBy looks once more, since this thread may have been stopped for longer than the limit.
+func (l *Link) answeredBy(block int) bool {
+	return answered(l.memory.Slots[l.receiveSlot].Done[block], l.received) || l.hasLeft(block)
+}
+
+// waiter paces one wait: it spins at first, and then sleeps for an eighth of the time waited so far.
+type waiter struct {
+	start, spin              time.Duration
+	waited, checked, excused time.Duration
+}
+
+var began = time.Now()
+
+// now reads the monotonic clock alone, in half the time of time.Now.
+func now() time.Duration { return time.Since(began) }
+
+func (w *waiter) tick() time.Duration {
+	w.waited = now() - w.start
+	return w.waited
+}
+
+// due reports whether it is time to ask the driver.
+func (w *waiter) due() bool {
+	if w.waited-w.checked < checkEvery {
+		return false
+	}
+	w.checked = w.waited
+	return true
+}
+
+func (w *waiter) pause() {
+	if w.waited < w.spin {
+		runtime.Gosched()
+	} else {
+		nap(min(w.waited/8, 5*time.Millisecond))
+	}
+}
