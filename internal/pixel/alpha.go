@@ -30,8 +30,8 @@ func weighByAlpha(sums []int64, pix []byte, offsets []int, weights []int16, shif
 	}
 }
 
-// resampleByAlpha is row.Resample for the sums of weighByAlpha.
-func resampleByAlpha(dst []byte, sums []int64, axis *Axis) {
+// resampleByAlpha is row.Resample for the sums of weighByAlpha, whose middle row is given too.
+func resampleByAlpha(dst []byte, sums []int64, axis *Axis, middle []byte) {
 	shift := alphaBits + axis.Shift
 	for x, start := range axis.Start {
 		var r, g, b, a int64
@@ -39,16 +39,16 @@ func resampleByAlpha(dst []byte, sums []int64, axis *Axis) {
 			s := sums[4*(int(start)+k):][:4]
 			r, g, b, a = r+int64(w)*s[0], g+int64(w)*s[1], b+int64(w)*s[2], a+int64(w)*s[3]
 		}
-		out := dst[4*x:][:4]
-		out[0], out[1], out[2] = Unweigh(r, a), Unweigh(g, a), Unweigh(b, a)
+		out, hidden := dst[4*x:][:4], middle[4*(int(start)+axis.Taps/2):][:4]
+		out[0], out[1], out[2] = Unweigh(r, a, hidden[0]), Unweigh(g, a, hidden[1]), Unweigh(b, a, hidden[2])
 		out[3] = row.Clamp((a + 1<<(shift-1)) >> shift)
 	}
 }
 
-// Unweigh returns the colour whose sum, weighted by alpha, is given. Where nothing is visible it is 0.
-func Unweigh(colour, alpha int64) byte {
+// Unweigh returns the colour whose sum, weighted by alpha, is given. Where nothing is visible it is hidden.
+func Unweigh(colour, alpha int64, hidden byte) byte {
 	if alpha <= 0 {
-		return 0
+		return hidden
 	}
 	return row.Clamp((colour + alpha/2) / alpha)
 }

@@ -121,12 +121,17 @@ func newAxis(starts []int, sums [][]float64, size int) Axis {
 	return a
 }
 
-// Quantize writes weights, which add up to 1, as integers that add up to exactly 1<<shift.
+// Quantize scales weights to integers that add up to exactly 1<<shift. It rounds their running sum, so that
+// errors do not add up.
 func Quantize(dst []int16, weights []float64, shift int) {
+	total := 0.0
+	for _, w := range weights {
+		total += w
+	}
 	sum, given := 0.0, 0
 	for k, w := range weights {
 		sum += w
-		due := int(math.Round(math.Ldexp(sum, shift)))
+		due := int(math.Round(math.Ldexp(sum/total, shift)))
 		dst[k], given = int16(due-given), due
 	}
 }

@@ -47,7 +47,7 @@ type workRows struct {
 	halves  [2][]byte // subsampled chroma
 }
 
-// Scratch returns the bytes of scratch memory that Run and Row need.
+// Scratch returns the bytes of scratch memory that Run and GrayRow need.
 func (c *Converter) Scratch() int { return 10 * c.src.Width }
 
 func (c *Converter) carve(scratch []byte) workRows {
@@ -75,10 +75,16 @@ func (c *Converter) Run(dst, src, scratch []byte) {
 	}
 }
 
-// GrayRow writes row y of the result to dst, for a converter to [frame.Gray].
-func (c *Converter) GrayRow(dst, src []byte, y int, scratch []byte) {
+// ByRows reports whether GrayRow can do the work: the result is gray, and each of its rows comes from one
+// row of the first plane.
+func (c *Converter) ByRows() bool {
+	return c.dst.Format == frame.Gray && !IsBayer(c.src.Format) && c.src.Format != frame.RGBFloat32
+}
+
+// GrayRow converts one row.
+func (c *Converter) GrayRow(dst, src, scratch []byte) {
 	w := c.carve(scratch)
-	in := c.unpack(src, y, &w)
+	in := c.unpack(src, 0, &w)
 	row.Mix(dst, in[0], in[1], in[2], &c.Transform[0])
 }
 

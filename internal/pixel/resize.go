@@ -104,7 +104,7 @@ func (r *Resampler) run(dst, src, scratch []byte) {
 		if r.Channels == 4 {
 			sums, _ := Carve[int64](scratch, r.Src.RowBytes)
 			weighByAlpha(sums, src, offsets, r.Y.At(y), r.Y.Shift)
-			resampleByAlpha(out, sums, &r.X)
+			resampleByAlpha(out, sums, &r.X, src[offsets[r.Y.Taps/2]:])
 			continue
 		}
 		sums, _ := Carve[int16](scratch, r.Src.RowBytes+row.Slack)

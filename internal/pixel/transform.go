@@ -25,7 +25,7 @@ func NewTransform(dst, src frame.Layout) Transform {
 	}
 	var t Transform
 	for i := range t {
-		t[i] = quantize(a[i], src.Format.IsYUV())
+		t[i] = quantize(a[i], a.bits(), src.Format.IsYUV())
 	}
 	return t
 }
@@ -33,12 +33,20 @@ func NewTransform(dst, src frame.Layout) Transform {
 // IsGray reports whether a format has no colour.
 func IsGray(f frame.Format) bool { return f == frame.Gray || f == frame.GrayFloat32 }
 
-// quantize takes as many fractional bits as let the weights fit 16 bits.
-func quantize(a [4]float64, fromYUV bool) row.Blend {
-	b := row.Blend{Shift: 15}
-	for max(math.Abs(a[0]), math.Abs(a[1]), math.Abs(a[2]))*float64(int(1)<<b.Shift) > math.MaxInt16-2 {
-		b.Shift--
+// bits returns the most fractional bits that let every weight fit 16 bits. All channels use the same, so
+// that they round gray alike.
+func (a affine) bits() int32 {
+	bits := 15
+	for _, w := range a {
+		for math.Ldexp(max(math.Abs(w[0]), math.Abs(w[1]), math.Abs(w[2])), bits) > math.MaxInt16-2 {
+			bits--
+		}
 	}
+	return int32(bits)
+}
+
+func quantize(a [4]float64, bits int32, fromYUV bool) row.Blend {
+	b := row.Blend{Shift: bits}
 	fixed := func(v float64) int32 { return int32(math.Round(math.Ldexp(v, int(b.Shift)))) }
 	b.Weights = [3]int32{fixed(a[0]), fixed(a[1]), fixed(a[2])}
 	// Rounding must not give a colour to gray.

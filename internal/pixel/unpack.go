@@ -21,6 +21,9 @@ func (c *Converter) unpack(src []byte, y int, w *workRows) samples {
 	case frame.RGBA:
 		overWhite(in, first)
 	case frame.I444:
+		if IsGray(c.dst.Format) {
+			return samples{first, first, first}
+		}
 		return samples{first, c.src.row(src, 1, y), c.src.row(src, 2, y)}
 	case frame.NV12, frame.I420:
 		if IsGray(c.dst.Format) {

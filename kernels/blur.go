@@ -1,0 +1,106 @@
+package kernels
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
+
+const (
+	maxWindow = 255 // the widest separable filter
+	blurBits  = 14
+)
+
+// Gaussian blurs with a size×size Gaussian of deviation sigma. Either may be 0 and then follows from the
+// other, as in OpenCV; if both are, the size is 5. The size is odd and at most 255.
+func Gaussian(size int, sigma float64) gpustage.Op {
+	const mostSigma = (maxWindow - 1) / 6 // whose size is the widest
+	err := within("sigma", sigma, 0, 1e6)
+	switch {
+	case size == 0 && sigma == 0:
+		size = 5
+	case size == 0:
+		size, err = int(math.RoundToEven(float64(6*sigma)+1))|1, within("sigma", sigma, 0, mostSigma)
+	}
+	return blur("gaussian", cmp.Or(err, checkWindow(size, maxWindow)), func() []float64 { return bell(size, sigma) })
+}
+
+// smallBells are what OpenCV takes for small sizes when there is no sigma.
+var smallBells = map[int][]float64{
+	3: {1, 2, 1},
+	5: {1, 4, 6, 4, 1},
+	7: {2, 7, 14, 18, 14, 7, 2},
+	9: {4, 13, 30, 51, 60, 51, 30, 13, 4},
+}
+
+func bell(size int, sigma float64) []float64 {
+	if sigma == 0 {
+		if weights, ok := smallBells[size]; ok {
+			return slices.Clone(weights)
+		}
+		sigma = 0.15*float64(size) + 0.35
+	}
+	weights := make([]float64, size)
+	for i := range weights {
+		d := float64(i-size/2) / sigma
+		weights[i] = math.Exp(-d * d / 2)
+	}
+	return weights
+}
+
+// Box gives the mean of each size×size square. The size is odd and at most 255.
+func Box(size int) gpustage.Op {
+	return blur("box", checkWindow(size, maxWindow), func() []float64 { return slices.Repeat([]float64{1}, size) })
+}
+
+// blur returns the op that applies the weights of shape, scaled to add up to 1, both ways.
+func blur(name string, err error, shape func() []float64) gpustage.Op {
+	op := gpustage.Op{Name: name, Module: resampleModule, Err: err}
+	return newOp(op, interleaved, func(in frame.Layout) (gpustage.Plan, error) {
+		exact := shape()
+		weights := make([]int16, len(exact))
+		pixel.Quantize(weights, exact, blurBits)
+		for len(weights) > 1 && weights[0] == 0 && weights[len(weights)-1] == 0 {
+			weights = weights[1 : len(weights)-1]
+		}
+		if len(weights) == 1 {
+			return gpustage.Instead(), nil
+		}
+		out := in.Packed()
+		general := planResample(out, pixel.Resizer{{
+			Dst: out.Plane(0), Src: in.Plane(0), Channels: channelsOf(in),
+			X: pixel.FilterAxis(in.Width, weights, blurBits), Y: pixel.FilterAxis(in.Height, weights, blurBits),
+		}})
+		if in.Format == frame.RGBA {
+			return general, nil
+		}
+		plan := blurRows(in, weights).plan(general.Launch)
+		plan.Tables = general.Tables
+		return plan, nil
+	})
+}
+
+// blurRows makes the same sums as the general twin, faster, since the weights are the same everywhere.
+func blurRows(in frame.Layout, weights []int16) rowOp {
+	radius, channels := len(weights)/2, channelsOf(in)
+	weights = append(slices.Clone(weights), 0)
+	length := (in.Width + len(weights)) * channels
+	return rowOp{
+		in: in, out: in.Packed(), reach: radius, scratch: 8*len(weights) + 2*length,
+		row: func(dst []byte, src rows, y int, scratch []byte) {
+			offsets, scratch := pixel.Carve[int](scratch, len(weights))
+			for k := range offsets {
+				offsets[k] = src.offset(pixel.Reflect(y+min(k-radius, radius), in.Height))
+			}
+			sums, _ := pixel.Carve[int16](scratch, length)
+			row.Weigh(sums[radius*channels:][:len(dst)], src.pix, offsets, weights, blurBits)
+			fillMargins(sums, in.Width, channels, radius, pixel.Reflect)
+			row.Slide(dst, sums, channels, weights, blurBits)
+		},
+	}
+}

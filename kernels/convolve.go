@@ -1,0 +1,121 @@
+package kernels
+
+import (
+	"cmp"
+	_ "embed"
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
+
+var (
+	//go:embed convolve.ptx
+	convolvePTX    string
+	convolveModule = gpustage.PTX(convolvePTX)
+)
+
+const (
+	maxStencil  = 31 // the widest window of an op that is not separable
+	stencilBits = 20
+)
+
+// Convolve gives, for each channel, the weighted sum of the pixels around each pixel, plus offset. The
+// weights are rows of equal length, at most 31 by 31, and lie on the picture as they are written: they are
+// not flipped, and not scaled to add up to 1.
+func Convolve(weights [][]float64, offset float64) gpustage.Op {
+	s, err := newStencil(weights, offset)
+	op := gpustage.Op{Name: "convolve", Module: convolveModule, Err: err}
+	return newOp(op, interleaved, func(in frame.Layout) (gpustage.Plan, error) {
+		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
+		plan := s.twin(in).plan(func(c *gpustage.Call) error {
+			args := planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)).Ptr(c.Table(0))
+			return c.Launch(convolveModule.Kernel("convolve"), dst.pixels(), args.Int32(int32(s.columns)).Int32(int32(s.rows)).Int64(s.bias))
+		})
+		plan.Tables = [][]byte{gpustage.Bytes(s.weights)}
+		return plan, nil
+	})
+}
+
+// A stencil is the arguments of Convolve in fixed point.
+type stencil struct {
+	weights       []int32
+	columns, rows int
+	bias          int64
+}
+
+func newStencil(weights [][]float64, offset float64) (stencil, error) {
+	if len(weights) == 0 || len(weights[0]) == 0 {
+		return stencil{}, errors.New("needs weights, such as [[0, -1, 0], [-1, 5, -1], [0, -1, 0]]")
+	}
+	s := stencil{columns: len(weights[0]), rows: len(weights), bias: int64(math.Ldexp(offset+0.5, stencilBits))}
+	if max(s.columns, s.rows) > maxStencil {
+		return s, fmt.Errorf("weights may have at most %d rows and columns, got %d and %d", maxStencil, s.rows, s.columns)
+	}
+	err := within("offset", offset, -1e5, 1e5)
+	for i, line := range weights {
+		if len(line) != s.columns {
+			return s, fmt.Errorf("row %d of the weights has %d numbers, but the first has %d", i+1, len(line), s.columns)
+		}
+		for _, w := range line {
+			err = cmp.Or(err, within("a weight", w, -2000, 2000))
+			s.weights = append(s.weights, int32(math.Round(math.Ldexp(w, stencilBits))))
+		}
+	}
+	return s, err
+}
+
+func (s *stencil) twin(in frame.Layout) rowOp {
+	channels, margin := channelsOf(in), s.columns/2
+	return rowOp{
+		in: in, out: in.Packed(), reach: s.rows / 2, scratch: (9*in.Width + 2*margin) * channels,
+		row: func(dst []byte, src rows, y int, scratch []byte) {
+			totals, scratch := pixel.Carve[int64](scratch, len(dst))
+			clear(totals)
+			for j := range s.rows {
+				line, _ := widen(scratch, src.at(pixel.Reflect(y+j-s.rows/2, in.Height)), channels, margin, pixel.Reflect)
+				for i, w := range s.weights[j*s.columns:][:s.columns] {
+					switch {
+					case w == 0:
+					case channels == 4:
+						addVisible(totals, line[4*i:], src.at(y), int64(w))
+					default:
+						addWeighted(totals, line[channels*i:], int64(w))
+					}
+				}
+			}
+			for x, total := range totals {
+				dst[x] = row.Clamp((total + s.bias) >> stencilBits)
+			}
+			keepAlpha(dst, src.at(y), channels)
+		},
+	}
+}
+
+func addWeighted(totals []int64, src []byte, weight int64) {
+	for x, v := range src[:len(totals)] {
+		totals[x] += weight * int64(v)
+	}
+}
+
+// addVisible is addWeighted for RGBA: the centre stands in for a neighbour that is transparent.
+func addVisible(totals []int64, src, centre []byte, weight int64) {
+	for x := 0; x < len(totals); x += 4 {
+		p := src[x:][:4]
+		if p[3] == 0 {
+			p = centre[x:]
+		}
+		addWeighted(totals[x:x+3], p, weight)
+	}
+}
+
+// keepAlpha puts the alpha of src, if it has any, into dst.
+func keepAlpha(dst, src []byte, channels int) {
+	for x := 3; channels == 4 && x < len(dst); x += 4 {
+		dst[x] = src[x]
+	}
+}

@@ -1,0 +1,76 @@
+package kernels
+
+import (
+	_ "embed"
+	"image"
+	"image/color"
+
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+)
+
+var (
+	//go:embed draw.ptx
+	drawPTX    string
+	drawModule = gpustage.PTX(drawPTX)
+)
+
+// An Outline is a box to draw. A kernel that finds boxes writes it as four ints and four bytes.
+type Outline struct {
+	X, Y, Width, Height int32
+	// Color is drawn opaque. If its alpha is 0, as in the zero value, the box is green.
+	Color color.RGBA
+}
+
+var green = colour{0, 255, 0, 255}
+
+// DrawBoxes draws each item's own boxes on its frame, in a stage made by [gpustage.Field]. Lines are
+// thickness pixels wide and lie inside the box. Later boxes cover earlier ones, and what lies outside the
+// frame is left out. Gray and YUV become RGB.
+func DrawBoxes(boxes gpustage.Side[Outline], thickness int) gpustage.Op {
+	op := gpustage.Op{Name: "draw_boxes", Module: drawModule, Reads: []gpustage.AnySide{boxes}, Err: checkSide("thickness", thickness, false)}
+	takes := func(in frame.Layout) frame.Format { return max(interleaved(in), frame.RGB) }
+	return newOp(op, takes, func(in frame.Layout) (gpustage.Plan, error) {
+		dst := planeOf(in, 0)
+		return gpustage.Plan{
+			Out: gpustage.Frames(in), InPlace: true,
+			Launch: func(c *gpustage.Call) error {
+				list := c.Side(boxes)
+				if list.Len == 0 {
+					return nil
+				}
+				args := cuda.Value(c.Args(), dst.in(c.Out.Ptr)).Ptr(list.Ptr).Ptr(list.Count).Int32(int32(list.Len)).Int32(int32(thickness))
+				shape := cuda.Shape{Grid: cuda.Dim{X: list.Len, Y: 8}, Block: cuda.Dim{X: 256}}
+				return c.Launch(drawModule.Kernel("draw"), shape, cuda.Value(args, green).Int32(flag(in.Format == frame.BGR)))
+			},
+			Go: func(w *gpustage.Work) error {
+				for _, box := range boxes.Get(w) {
+					box.draw(w.Out, in, thickness)
+				}
+				return nil
+			},
+		}, nil
+	})
+}
+
+func (o Outline) draw(pix []byte, l frame.Layout, thickness int) {
+	ink := colour{o.Color.R, o.Color.G, o.Color.B, 255}
+	if o.Color.A == 0 {
+		ink = green
+	}
+	if l.Format == frame.BGR {
+		ink[0], ink[2] = ink[2], ink[0]
+	}
+	box := image.Rectangle{Max: image.Pt(int(o.Width), int(o.Height))}.Add(image.Pt(int(o.X), int(o.Y)))
+	top, bottom, left, right := box, box, box, box
+	top.Max.Y, bottom.Min.Y = box.Min.Y+thickness, box.Max.Y-thickness
+	left.Max.X, right.Min.X = box.Min.X+thickness, box.Max.X-thickness
+	dst, channels := rowsOf(pix, l), channelsOf(l)
+	for _, side := range [...]image.Rectangle{top, bottom, left, right} {
+		side = side.Intersect(box).Intersect(image.Rect(0, 0, l.Width, l.Height))
+		for y := side.Min.Y; y < side.Max.Y; y++ {
+			repeat(dst.at(y)[side.Min.X*channels:side.Max.X*channels], ink[:channels])
+		}
+	}
+}

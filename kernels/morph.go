@@ -1,0 +1,88 @@
+package kernels
+
+import (
+	_ "embed"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
+
+var (
+	//go:embed morph.ptx
+	morphPTX    string
+	morphModule = gpustage.PTX(morphPTX)
+)
+
+// Erode gives, for each channel, the least value of each size×size square, so bright areas shrink. The size
+// is odd and at most 255.
+func Erode(size int) gpustage.Op { return morph("erode", size, row.Min, 255) }
+
+// Dilate gives, for each channel, the greatest value of each size×size square, so bright areas grow. The
+// size is odd and at most 255.
+func Dilate(size int) gpustage.Op { return morph("dilate", size, row.Max, 0) }
+
+// morph returns the op that picks one value of each square. Every other value is picked before loser.
+func morph(name string, size int, pick func(dst, a, b []byte), loser byte) gpustage.Op {
+	op := gpustage.Op{Name: name, Module: morphModule, Err: checkWindow(size, maxWindow)}
+	return newOp(op, interleaved, func(in frame.Layout) (gpustage.Plan, error) {
+		if size == 1 {
+			return gpustage.Instead(), nil
+		}
+		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
+		pass := func(c *gpustage.Call, dst, src plane, vertical bool) error {
+			args := planes(c, dst, src).Int32(int32(size / 2)).Int32(int32(^loser)).Int32(flag(vertical))
+			return c.Launch(morphModule.Kernel("morph"), dst.pixels(), args)
+		}
+		return morphRows(in, size, pick, loser).plan(func(c *gpustage.Call) error {
+			scratch, err := c.Scratch(c.Out.Len)
+			if err != nil {
+				return err
+			}
+			if err := pass(c, dst.in(scratch), src.in(c.In.Ptr), true); err != nil {
+				return err
+			}
+			return pass(c, dst.in(c.Out.Ptr), dst.in(scratch), false)
+		}), nil
+	})
+}
+
+func morphRows(in frame.Layout, size int, pick func(dst, a, b []byte), loser byte) rowOp {
+	channels, radius := channelsOf(in), size/2
+	return rowOp{
+		in: in, out: in.Packed(), reach: radius, scratch: (2*in.Width + size) * channels,
+		row: func(dst []byte, src rows, y int, scratch []byte) {
+			visible, line := scratch[:len(dst)], scratch[len(dst):]
+			middle, top := line[radius*channels:][:len(dst)], max(y-radius, 0)
+			for j := top; j <= min(y+radius, in.Height-1); j++ {
+				next := src.at(j)
+				if channels == 4 {
+					next = hideTransparent(visible, next, loser)
+				}
+				if j == top {
+					copy(middle, next)
+				} else {
+					pick(middle, middle, next)
+				}
+			}
+			fillMargins(line, in.Width, channels, radius, replicate)
+			// Each step doubles the run of pixels that one of line stands for.
+			run := 1
+			for ; 2*run < size; run *= 2 {
+				pick(line[:(in.Width+size-2*run)*channels], line, line[run*channels:])
+			}
+			pick(dst, line, line[(size-run)*channels:])
+			keepAlpha(dst, src.at(y), channels)
+		},
+	}
+}
+
+func hideTransparent(dst, rgba []byte, with byte) []byte {
+	copy(dst, rgba)
+	for x := 0; x < len(dst); x += 4 {
+		if p := dst[x:][:4]; p[3] == 0 {
+			p[0], p[1], p[2] = with, with, with
+		}
+	}
+	return dst
+}

@@ -1,0 +1,79 @@
+package kernels
+
+import (
+	"cmp"
+	_ "embed"
+	"math"
+	"time"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+)
+
+var (
+	//go:embed motion.ptx
+	motionPTX    string
+	motionModule = gpustage.PTX(motionPTX)
+)
+
+const (
+	// The fractional bits of the background and of the rate. With fewer, a slow rate would stall.
+	levelBits, rateBits = 16, 24
+
+	// forgetAfter keeps sources that come and go from filling memory.
+	forgetAfter = 15 * time.Minute
+)
+
+// Motion gives a gray mask that is 255 where gray differs from a running background by more than threshold,
+// and sets [frame.Meta].Score to the share of such pixels. Each frame then moves the background towards itself
+// by the share rate. Good values to start from are 25 and 0.05.
+//
+// Each [frame.Meta].Source has its own background. It starts as the source's first frame, and again when the
+// size changes or after 15 minutes without a frame.
+func Motion(threshold int, rate float64) gpustage.Op {
+	op := gpustage.Op{
+		Name: "motion", Module: motionModule, State: gpustage.NewState[int32]().PerKey(forgetAfter),
+		Err: cmp.Or(within("threshold", threshold, 0, 255), within("rate", rate, 0, 1)),
+	}
+	return newOp(op, grayOnly, func(in frame.Layout) (gpustage.Plan, error) {
+		d := &detector{in: in, threshold: int32(threshold), rate: int32(math.Round(math.Ldexp(rate, rateBits)))}
+		return gpustage.Plan{
+			Out: gpustage.Frames(in.Packed()), Launch: d.launch, Go: d.twin, State: 4 * in.Width * in.Height, Result: 4,
+			Done: func(meta *frame.Meta, moved []byte) {
+				meta.Score = float64(gpustage.As[uint32](moved)[0]) / float64(in.Width*in.Height)
+			},
+		}, nil
+	})
+}
+
+type detector struct {
+	in              frame.Layout
+	threshold, rate int32
+}
+
+func (d *detector) launch(c *gpustage.Call) error {
+	args := planes(c, planeOf(d.in.Packed(), 0).in(c.Out.Ptr), planeOf(d.in, 0).in(c.In.Ptr))
+	args.Ptr(c.State).Ptr(c.Result).Int32(d.threshold).Int32(d.rate).Int32(flag(c.Fresh))
+	return c.Launch(motionModule.Kernel("motion"), cover(d.in.Width, divideUp(d.in.Height, 4)), args)
+}
+
+func (d *detector) twin(w *gpustage.Work) error {
+	src, limit, rate, moved := rowsOf(w.In, d.in), d.threshold<<levelBits, int64(d.rate), int32(0)
+	for y := range d.in.Height {
+		line := src.at(y)
+		mask, background := w.Out[y*len(line):][:len(line)], gpustage.As[int32](w.State)[y*len(line):][:len(line)]
+		if w.Fresh {
+			for x, v := range line {
+				background[x] = int32(v) << levelBits
+			}
+		}
+		for x, v := range line {
+			change := int32(v)<<levelBits - background[x]
+			differs := flag(max(change, -change) > limit)
+			background[x] += int32((int64(change)*rate + 1<<(rateBits-1)) >> rateBits)
+			mask[x], moved = byte(-differs), moved+differs
+		}
+	}
+	gpustage.As[int32](w.Result)[0] = moved
+	return nil
+}

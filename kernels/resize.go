@@ -1,0 +1,71 @@
+package kernels
+
+import (
+	"cmp"
+	"errors"
+	"image"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel"
+)
+
+// Resize scales frames to width by height. A side of 0 follows from the other, keeping the aspect. The
+// options are a [Filter], a [Fit] and, for [Letterbox], [Fill]. YUV stays YUV.
+func Resize(width, height int, opts ...Option) gpustage.Op {
+	o, err := gather(opts, "filter", "fit", "fill")
+	if width == 0 && height == 0 {
+		err = errors.New("needs a width, a height or both")
+	}
+	if width == 0 || height == 0 {
+		o.fit = Contain
+	}
+	op := gpustage.Op{Name: "resize", Module: resampleModule}
+	op.Err = cmp.Or(checkSide("width", width, true), checkSide("height", height, true), err)
+	return newOp(op, planar, func(in frame.Layout) (gpustage.Plan, error) {
+		size, whole := image.Pt(width, height), image.Pt(in.Width, in.Height)
+		part := image.Rectangle{Max: whole}
+		switch o.fit {
+		case Contain:
+			size = contain(whole, size)
+		case Cover:
+			part = centre(contain(size, whole), whole)
+		case Letterbox:
+			inner := centre(contain(whole, size), size)
+			return gpustage.Instead(Resize(inner.Dx(), inner.Dy(), o.filter),
+				pad("resize", inner.Min.Y, width-inner.Max.X, height-inner.Max.Y, inner.Min.X, o, nil)), nil
+		case Stretch:
+		}
+		return planResize(in, part, size, o.filter)
+	})
+}
+
+func planar(in frame.Layout) frame.Format { return pixel.Planar(in).Format }
+
+func planResize(in frame.Layout, part image.Rectangle, size image.Point, filter Filter) (gpustage.Plan, error) {
+	out, err := sized(in, size.X, size.Y)
+	if err != nil || size == part.Size() && size == image.Pt(in.Width, in.Height) {
+		return gpustage.Instead(), err
+	}
+	plan := planResample(out, pixel.NewResizer(out, in, part, pixel.Filter(filter)))
+	plan.Meta = mapsBack(frame.NewMapping([9]float64{
+		float64(part.Dx()) / float64(size.X), 0, float64(part.Min.X),
+		0, float64(part.Dy()) / float64(size.Y), float64(part.Min.Y),
+		0, 0, 1,
+	}))
+	return plan, nil
+}
+
+// contain returns the largest size with the aspect of shape that fits room. A side of 0 is no limit.
+func contain(shape, room image.Point) image.Point {
+	scale := func(n, to, from int) int { return max(1, int((int64(n)*int64(to)+int64(from/2))/int64(from))) }
+	if room.Y == 0 || room.X != 0 && int64(room.X)*int64(shape.Y) <= int64(room.Y)*int64(shape.X) {
+		return image.Pt(room.X, scale(shape.Y, room.X, shape.X))
+	}
+	return image.Pt(scale(shape.X, room.Y, shape.Y), room.Y)
+}
+
+// centre puts a size in the middle of room. An odd pixel goes to the right or below.
+func centre(size, room image.Point) image.Rectangle {
+	return image.Rectangle{Max: size}.Add(room.Sub(size).Div(2))
+}

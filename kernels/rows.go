@@ -1,0 +1,119 @@
+package kernels
+
+import (
+	"slices"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+)
+
+// rows is a picture of one plane, or the ring in which its latest rows are kept.
+type rows struct {
+	pix                    []byte
+	stride, rowBytes, kept int
+}
+
+func rowsOf(pix []byte, l frame.Layout) rows {
+	p := l.Plane(0)
+	return rows{pix, p.Stride, p.RowBytes, p.Rows}
+}
+
+func (r rows) offset(y int) int { return y % r.kept * r.stride }
+
+func (r rows) at(y int) []byte { return r.pix[r.offset(y):][:r.rowBytes] }
+
+// A rowOp is a twin that makes each row of its result from the rows around it.
+type rowOp struct {
+	in, out frame.Layout
+	reach   int // how many rows above and below it reads
+	scratch int // the bytes that row needs, aligned to 8 and of any content
+	row     func(dst []byte, src rows, y int, scratch []byte)
+}
+
+// A chain runs row ops in step. Each keeps only the rows that the next still needs, so a picture passes
+// through memory once and the rest stays in the cache.
+type chain []rowOp
+
+// plan returns a plan of the chain that fuses with other such plans on the CPU.
+func (c chain) plan(launch func(*gpustage.Call) error) gpustage.Plan {
+	return gpustage.Plan{
+		Out: gpustage.Frames(c[len(c)-1].out), Launch: launch, Go: c.run, Tag: c,
+		Fuse: func(next gpustage.Plan) (gpustage.Plan, bool) {
+			more, ok := next.Tag.(chain)
+			if !ok || len(c)+len(more) > maxChain {
+				return gpustage.Plan{}, false
+			}
+			return slices.Concat(c, more).plan(nil), true
+		},
+	}
+}
+
+func (op rowOp) plan(launch func(*gpustage.Call) error) gpustage.Plan { return chain{op}.plan(launch) }
+
+// maxChain lets the progress of a chain live on the stack.
+const maxChain = 16
+
+// progress is one picture's way through a chain. Op i reads pictures[i] and writes pictures[i+1].
+type progress struct {
+	pictures [maxChain + 1]rows
+	made     [maxChain]int
+	scratch  []byte
+}
+
+func (c chain) run(w *gpustage.Work) error {
+	var p progress
+	last, scratch, size := len(c)-1, 0, 0
+	for i, op := range c {
+		scratch = max(scratch, alignUp(op.scratch))
+		if i > 0 {
+			rowBytes := op.in.Plane(0).RowBytes
+			p.pictures[i] = rows{nil, alignUp(rowBytes), rowBytes, min(2*op.reach+1, op.in.Height)}
+			size += p.pictures[i].stride * p.pictures[i].kept
+		}
+	}
+	memory := w.Scratch(scratch + size + 1)
+	p.scratch, memory = memory[:scratch], memory[scratch:]
+	for i := 1; i <= last; i++ {
+		ring := &p.pictures[i]
+		ring.pix, memory = memory[:ring.stride*ring.kept], memory[ring.stride*ring.kept:]
+	}
+	p.pictures[0], p.pictures[last+1] = rowsOf(w.In, c[0].in), rowsOf(w.Out, c[last].out)
+	c.advance(&p, last, c[last].out.Height)
+	return nil
+}
+
+// advance has op i make its rows up to end.
+func (c chain) advance(p *progress, i, end int) {
+	op := &c[i]
+	for y := p.made[i]; y < end; y++ {
+		if i > 0 {
+			c.advance(p, i-1, min(y+op.reach+1, op.in.Height))
+		}
+		op.row(p.pictures[i+1].at(y), p.pictures[i], y, p.scratch)
+	}
+	p.made[i] = end
+}
+
+// alignUp rounds up to whole cache lines.
+func alignUp(n int) int { return divideUp(n, 64) * 64 }
+
+// fillMargins extends the pixels in the middle of line by margin pixels at each end. Fold says which pixel
+// stands for one outside.
+func fillMargins[T byte | int16](line []T, width, channels, margin int, fold func(x, width int) int) {
+	for i := 1; i <= margin; i++ {
+		for _, x := range [...]int{-i, width - 1 + i} {
+			copy(line[(margin+x)*channels:][:channels], line[(margin+fold(x, width))*channels:])
+		}
+	}
+}
+
+// widen copies a row to the front of scratch with margins, and returns that and the rest of scratch.
+func widen(scratch, src []byte, channels, margin int, fold func(x, width int) int) (line, rest []byte) {
+	n := len(src) + 2*margin*channels
+	copy(scratch[margin*channels:], src)
+	fillMargins(scratch, len(src)/channels, channels, margin, fold)
+	return scratch[:n], scratch[n:]
+}
+
+// replicate folds an index into 0 to n-1 by repeating the edge.
+func replicate(i, n int) int { return min(max(i, 0), n-1) }
