@@ -26,15 +26,15 @@ type File struct {
 	stdout bool // the process's own handle, which stays open
 }
 
-// Plan checks that the output y can be written, and claims it for one sink of the run.
-func (l *Ledger) Plan(y string) error {
+// Claim checks that the output y is no input, takes it for one sink of the run, and makes its folder.
+func (l *Ledger) Claim(y, source string) error {
 	if y != "-" {
 		if err := os.MkdirAll(parent(y), 0o777); err != nil {
 			return fmt.Errorf("cannot make its folder: %w", Bare(err))
 		}
-	}
-	if err := l.Check(y, ""); err != nil {
-		return err
+		if err := l.Check(y, source); err != nil {
+			return err
+		}
 	}
 	return l.claim(y)
 }

@@ -33,20 +33,20 @@ func (l *Ledger) Folder(dir string) (*Folder, error) {
 	return &Folder{dir: dir, ledger: l, names: l.folders[key]}, nil
 }
 
-// Put writes a picture that comes once, and reports whether it had to take another name than it wanted.
-func (f *Folder) Put(want Name, source string, data []byte) (renamed bool, err error) {
+// Put writes a picture that comes once, and returns the name that it got.
+func (f *Folder) Put(want Name, source string, data []byte) (string, error) {
 	f.ledger.mu.Lock()
 	name := f.names.take(want, f.ledger.names)
 	f.ledger.mu.Unlock()
 	path := Join(f.dir, name)
-	err = f.ledger.Check(path, source)
+	err := f.ledger.Check(path, source)
 	if err == nil {
 		err = f.write(data, false, func(tmp string) error { return os.Rename(tmp, path) })
 	}
 	if err != nil {
-		return false, fmt.Errorf("%s: %w", path, Bare(err))
+		return "", fmt.Errorf("%s: %w", path, Bare(err))
 	}
-	return want.Stem != "" && name != want.Stem+want.Ext, nil
+	return name, nil
 }
 
 // PutForGood writes a picture that may come again, to this process or to another, and returns once it would

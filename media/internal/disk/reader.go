@@ -2,7 +2,6 @@ package disk
 
 import (
 	"context"
-	"io"
 	"io/fs"
 	"os"
 )
@@ -29,13 +28,6 @@ func Open(ctx context.Context, x string) (*Reader, error) {
 		return nil, Bare(err)
 	}
 	return r, nil
-}
-
-// Until returns the same input, for reads that end with another context.
-func (r *Reader) Until(ctx context.Context) io.Reader {
-	other := *r
-	other.ctx = ctx
-	return &other
 }
 
 func (r *Reader) Read(p []byte) (int, error) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -180,3 +181,9 @@ func (d *Decoder) Close() {
 	<-d.child.done
 	_ = d.pixels.Close() // the reading end of a pipe
 }
+
+var refusal = regexp.MustCompile(`401 Unauthorized|403 Forbidden|404 (Stream )?Not Found|Protocol not found|` +
+	`Permission denied|Unknown input format|no video stream`)
+
+// Refused reports whether an error of Next says that connecting again will not help.
+func Refused(err error) bool { return err != nil && refusal.MatchString(err.Error()) }

@@ -4,10 +4,14 @@ package limit
 import (
 	"errors"
 	"fmt"
+	"math"
 )
 
 // Pixels is the default limit: 256 megapixels.
 const Pixels = 256_000_000
+
+// Most is the limit where there is none but that of memory.
+const Most = min(1<<36, math.MaxInt/16)
 
 // maxSide is the longest side that a frame can have.
 const maxSide = 1 << 24

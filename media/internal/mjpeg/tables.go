@@ -53,3 +53,15 @@ func WithTables(picture []byte) []byte {
 	}
 	return picture
 }
+
+// HasCompanions reports whether a picture announces others after it that belong to it, such as the preview
+// or gain map of a phone's photo (CIPA DC-007).
+func HasCompanions(picture []byte) bool {
+	const app2 = 0xe2
+	for marker, segment := range Segments(picture) {
+		if marker == app2 && bytes.HasPrefix(segment[4:], []byte("MPF\x00")) {
+			return true
+		}
+	}
+	return false
+}

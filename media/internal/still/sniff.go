@@ -95,3 +95,11 @@ func bmpFeature(compression uint32, bits byte) string {
 	}
 	return ""
 }
+
+// Ext returns the usual extension of a codec's files.
+func Ext(codec string) string {
+	if codec == JPEG {
+		return ".jpg"
+	}
+	return "." + codec
+}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -20,9 +21,6 @@ import (
 const Magic = "YUV4MPEG2"
 
 const frameMark = "FRAME"
-
-// ErrSampling marks a stream that is valid but has more than 8 bits a sample.
-var ErrSampling = errors.New("not an 8-bit Y4M layout")
 
 // sampling is how many pixels one chroma sample covers; 0 where there is no chroma.
 type sampling struct {
@@ -76,7 +74,7 @@ func (h *Header) set(tag byte, value string) (err error) {
 	case 'C':
 		var known bool
 		if h.sampling, known = samplings[value]; !known {
-			err = ErrSampling
+			err = errors.New("not a layout of 8-bit samples")
 		}
 	case 'X':
 		if strings.EqualFold(value, "COLORRANGE=FULL") {
@@ -110,6 +108,21 @@ func (h Header) frameBytes() int {
 	}
 	return n
 }
+
+// IsDeep reports whether the stream in r has samples of more than 8 bits. It consumes nothing.
+func IsDeep(r *bufio.Reader) bool {
+	for n := 1; ; n++ {
+		b, err := r.Peek(n)
+		if err != nil {
+			return false
+		}
+		if b[n-1] == '\n' {
+			return deep.Match(b)
+		}
+	}
+}
+
+var deep = regexp.MustCompile(` C(4\d\dp|mono)\d\d?\s`)
 
 // Reader reads the frames of a stream.
 type Reader struct {

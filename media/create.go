@@ -1,0 +1,133 @@
+package media
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/still"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Create returns the sink that writes frames to y:
+//
+//   - x.png or x.jpg holds one picture.
+//   - x.mp4, x.y4m and x.mjpeg hold a video, and x.npy an array with one entry for each frame.
+//   - In dir/ each picture is named after its input; a JPEG stays a JPEG and all else becomes PNG. dir/*.png,
+//     dir/*.jpg and dir/*.npy choose the format. The frames of a video become 000001.png onward.
+//   - "-" is standard output, in Y4M; stills go there as pictures.
+//
+// Two inputs never share an output, and an output never overwrites an input. An older file is replaced only
+// once the new one is whole. A video that an error or a cancel cuts short is kept as x.partial.mp4, and the
+// run's error names it.
+//
+// A single file confirms its items only at the end, so it cannot follow a source that waits for acks. A
+// folder then confirms each picture once it is synced to disk.
+//
+// It takes [FPS] and the options of [Encode].
+func Create(y string, opts ...Option) pipeline.Sink[*frame.Frame] {
+	o := collect(opts)
+	t := parseTarget(y, o)
+	var sink flow.Sink[*frame.Frame]
+	switch {
+	case t.codec == npyCodec && t.folder:
+		sink = flow.Into(arrayStage(o, func(f *frame.Frame) []*frame.Frame { return []*frame.Frame{f} }, false), t.pictureSink(o))
+	case t.folder, t.codec == still.PNG, t.codec == still.JPEG:
+		sink = flow.Into(encodeStage(o), t.pictureSink(o))
+	default:
+		sink = fileSink(t, o, func(out *output) (flow.Writer[*frame.Frame], error) { return newRecording(out, t, o) })
+	}
+	return pipeline.Sink[*frame.Frame](sink)
+}
+
+// CreatePictures is [Create] without the encoding, for a folder, one picture, x.mjpeg or "-". The bytes are
+// written as they are, so a picture in another format than y asks for is an error.
+func CreatePictures(y string, opts ...Option) pipeline.Sink[Picture] {
+	o := collect(opts)
+	t := parseTarget(y, o)
+	o.require(t.codec == "" || t.codec == still.PNG || t.codec == still.JPEG,
+		"%s: this kind of file is made of frames: use media.Decode and media.Create", label(y))
+	return pipeline.Sink[Picture](t.pictureSink(o))
+}
+
+// The kinds of output besides the codecs of stills.
+const (
+	mp4Codec = "mp4"
+	y4mCodec = "y4m"
+	npyCodec = "npy"
+)
+
+var outputCodecs = map[string]string{
+	".png": still.PNG, ".jpg": still.JPEG, ".jpeg": still.JPEG, ".mjpeg": still.JPEG, ".mjpg": still.JPEG,
+	".mp4": mp4Codec, ".y4m": y4mCodec, ".npy": npyCodec,
+}
+
+// target is what the name of an output says.
+type target struct {
+	path   string
+	folder bool
+	codec  string // empty where each picture has its own
+	ext    string // that all files in a folder get, if any
+	unsure bool   // a folder only if it exists, since the name may as well be a file of an unknown kind
+}
+
+const outputHint = "write x.png, x.jpg, x.mp4, x.y4m, x.mjpeg or x.npy, or end a folder's name with /"
+
+// parseTarget also sets the codec of o to the one that the name asks for.
+func parseTarget(y string, o *options) target {
+	dir, name := filepath.Split(y)
+	ext := filepath.Ext(name)
+	t := target{path: y, codec: outputCodecs[strings.ToLower(ext)]}
+	switch {
+	case y == "" || urlScheme.MatchString(y):
+		o.require(false, "the output must be a file, a folder or -, got %q", inputName(y))
+	case y == "-":
+	case name == "*"+ext && ext != "":
+		t.path, t.folder, t.ext = cmp.Or(dir, "."), true, ext
+		o.require(t.codec != "" && t.codec != mp4Codec && t.codec != y4mCodec && !isMJPEG(name),
+			"%s: a folder takes *.png, *.jpg or *.npy", label(y))
+	case t.codec == "":
+		t.folder, t.unsure = true, ext != "" && ext != name && ext != "."
+	}
+	if t.codec == still.PNG || t.codec == still.JPEG {
+		o.codec = t.codec
+	}
+	return t
+}
+
+func (t target) name() string {
+	if t.path == "-" {
+		return "standard output"
+	}
+	return t.path
+}
+
+// check compares what the name says with what is there.
+func (t target) check() error {
+	info, err := os.Stat(t.path)
+	switch {
+	case t.path == "-":
+	case t.unsure && (err != nil || !info.IsDir()):
+		return fmt.Errorf("cannot write %s files: %s", filepath.Ext(t.path), outputHint)
+	case err == nil && t.folder && !info.IsDir():
+		return errors.New("it is a file, not a folder: " + outputHint)
+	case err == nil && !t.folder && info.IsDir():
+		return errors.New("it is a folder: end its name with / to write pictures into it")
+	}
+	return nil
+}
+
+func (t target) pictureSink(o *options) flow.Sink[Picture] {
+	if t.folder {
+		return folderSink(t, o)
+	}
+	return fileSink(t, o, func(out *output) (flow.Writer[Picture], error) {
+		out.recording = isMJPEG(t.path)
+		return &pictureFile{output: out, codec: t.codec, single: !out.recording && t.path != "-"}, nil
+	})
+}

@@ -1,0 +1,125 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/disk"
+	"github.com/penstock-go/penstock/media/internal/still"
+)
+
+// output is the single file of a sink. It is made for the first item, when the run's inputs are known, so
+// that a run that cannot start leaves nothing behind.
+type output struct {
+	*flow.Node
+	target
+	recording bool // worth keeping even if unfinished
+	file      *disk.File
+	items     int
+}
+
+func fileSink[T any](t target, o *options, writer func(*output) (flow.Writer[T], error)) flow.Sink[T] {
+	step := o.step("write")
+	step.Hoards = t.path != "-"
+	return flow.NewWriterSink(step, func(n *flow.Node) (w flow.Writer[T], err error) {
+		if err = t.check(); err == nil {
+			w, err = writer(&output{Node: n, target: t})
+		}
+		return w, named(t.name(), err)
+	})
+}
+
+// open makes the file if this is the first item. source is where that item came from.
+func (out *output) open(source string) (err error) {
+	if out.file == nil {
+		if err = ledger(out.Node).Claim(out.path, source); err == nil {
+			out.file, err = disk.Create(out.Context(), out.path, out.recording)
+		}
+	}
+	return err
+}
+
+// wrote counts an item, or else ends the run: no later item would fare better.
+func (out *output) wrote(err error) error {
+	if err == nil {
+		out.items++
+	}
+	return flow.Fatal(out.explain(err))
+}
+
+func (out *output) explain(err error) error {
+	if errors.Is(err, syscall.EPIPE) {
+		err = fmt.Errorf("the program that reads it has closed it: %w", err)
+	}
+	return named(out.name(), err)
+}
+
+// finish puts the file in its place, unless the run has a cause to fail or the closing step has failed.
+func (out *output) finish(cause, err error) error {
+	switch {
+	case out.file == nil:
+		if cause == nil {
+			out.Note("empty", fmt.Sprintf("nothing came to be written, so %s is left as it was", label(out.name())))
+		}
+		return nil
+	case cause != nil:
+		err = nil // it follows from the cause, or is the cause
+	case err == nil:
+		if err = out.file.Commit(); err == nil {
+			return nil
+		}
+	}
+	err = out.explain(err)
+	if !out.recording || out.items == 0 {
+		out.file.Discard()
+		return err
+	}
+	kept := out.file.Keep()
+	switch {
+	case kept == "":
+		return err
+	case err == nil:
+		return fmt.Errorf("what was written so far is kept as %s", label(kept))
+	}
+	return fmt.Errorf("%w; what was written so far is kept as %s", err, label(kept))
+}
+
+// pictureFile writes pictures one after the other.
+type pictureFile struct {
+	*output
+	codec  string
+	single bool
+}
+
+func (w *pictureFile) Write(_ context.Context, p Picture) error {
+	if err := checkCodec(p, w.codec); err != nil {
+		return err
+	}
+	if w.single && w.items > 0 {
+		return w.wrote(errors.New("it holds one picture, but more came: write to a folder such as out/, or to a video"))
+	}
+	err := w.open(p.Source)
+	if err == nil {
+		_, err = w.file.Write(p.Data)
+	}
+	return w.wrote(err)
+}
+
+func (w *pictureFile) Close(cause error) error { return w.finish(cause, nil) }
+
+// checkCodec refuses bytes that are no picture, or not of the wanted codec if there is one.
+func checkCodec(p Picture, want string) error {
+	switch got := still.Sniff(p.Data); {
+	case want == npyCodec:
+	case got == "":
+		return about(p.Meta, fmt.Errorf("%w: its bytes are of no known format", ErrBadPicture))
+	case want != "" && got != want:
+		return about(p.Meta, fmt.Errorf("it is %s, and the output takes %s: use media.Decode and media.Create",
+			strings.ToUpper(got), strings.ToUpper(want)))
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package media
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/disk"
+	"github.com/penstock-go/penstock/media/internal/still"
+)
+
+// folderWriter writes each picture to a file of its own.
+type folderWriter struct {
+	*flow.Node
+	target
+	acked  bool
+	folder *disk.Folder // made for the first picture
+	id     string       // of the picture being written
+}
+
+func folderSink(t target, o *options) flow.Sink[Picture] {
+	step := o.step("write")
+	step.Inline, step.Fallible, step.Retries = true, true, true
+	return flow.NewSink(step, func(n *flow.Node, done flow.Out[struct{}]) (flow.In[Picture], error) {
+		if err := t.check(); err != nil {
+			return flow.In[Picture]{}, named(t.path, err)
+		}
+		w := &folderWriter{Node: n, target: t, acked: n.Acked()}
+		in := flow.Map(n, flow.Parallel[Picture]{}, func(_ context.Context, p Picture) (struct{}, error) {
+			return struct{}{}, w.write(p)
+		}, done)
+		return flow.In[Picture]{
+			Push: func(p Picture, ticket *flow.Ticket) {
+				w.id = ticket.ID()
+				in.Push(p, ticket)
+			},
+			End: func() {
+				n.Close(w.close)
+				done.End()
+			},
+		}, nil
+	})
+}
+
+func (w *folderWriter) open() (err error) {
+	if w.folder == nil {
+		w.folder, err = ledger(w.Node).Folder(w.path)
+	}
+	return named(w.path, err)
+}
+
+func (w *folderWriter) write(p Picture) error {
+	if err := checkCodec(p, w.codec); err != nil {
+		return err
+	}
+	if err := w.open(); err != nil {
+		return flow.Fatal(err)
+	}
+	name := w.nameFor(p)
+	if w.acked {
+		return flow.Fatal(w.folder.PutForGood(name, p.Index, p.Source, identity(p, w.id), p.Data))
+	}
+	got, err := w.folder.Put(name, p.Source, p.Data)
+	if err == nil && name.Stem != "" && got != name.Stem+name.Ext {
+		w.Note("renamed", fmt.Sprintf("%s got another name, since its own was taken or too long: %s is %s",
+			plural(w.Counter("renamed").Add(1), "picture"), label(name.Input), label(got)))
+	}
+	return flow.Fatal(err)
+}
+
+// close leaves a folder even if no picture came.
+func (w *folderWriter) close(cause error) error {
+	if cause != nil {
+		return nil
+	}
+	return w.open()
+}
+
+func (w *folderWriter) nameFor(p Picture) disk.Name {
+	codec := still.Sniff(p.Data)
+	name := disk.Name{Ext: cmp.Or(w.ext, still.Ext(codec))}
+	if p.Name == "" {
+		return name
+	}
+	name.Input = disk.Plain(p.Name)
+	name.Stem = name.Input
+	if own, ext := still.ByName(name.Input), filepath.Ext(name.Input); own != "" && ext != name.Input {
+		name.Stem = strings.TrimSuffix(name.Input, ext)
+		if own == codec && w.ext == "" {
+			name.Ext = ext
+		}
+	}
+	return name
+}
+
+// identity is the same for a picture that is delivered again, and differs between inputs. A file that is
+// fed anew, in another message, counts as the same input if it says where it is from.
+func identity(p Picture, id string) string {
+	if p.Source != "" {
+		_, id, _ = strings.Cut(id, "#") // what remains tells apart the results of one input
+	}
+	if p.Name != "" {
+		p.Index = 0 // a file's place in its folder changes as others are added
+	}
+	return fmt.Sprintf("%q %q %d %d %d %q", p.Source, p.Name, p.Index, p.Time, p.Captured.UnixMicro(), id)
+}

@@ -1,0 +1,159 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"time"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/mjpeg"
+)
+
+const (
+	firstBackoff, longestBackoff = 200 * time.Millisecond, 5 * time.Second
+	// firstFrameFactor allows for connecting, and for the wait for a key frame.
+	firstFrameFactor = 3
+)
+
+// permanent marks a failure to connect that trying again will not mend.
+type permanent struct{ error }
+
+func (p permanent) Unwrap() error { return p.error }
+
+// A dialer connects to a camera or a server. It calls progress when there is any other than a frame.
+type dialer func(ctx context.Context, progress func()) (*clip, error)
+
+// remote reads a source at the end of a connection. Only its first frame tells whether it is live, or a
+// file that happens to be served.
+type remote struct {
+	*source
+	dial  dialer
+	since time.Time // of the first live frame; zero until then
+	done  bool      // it was a file, and has been played
+}
+
+func (s *source) planRemote(dial dialer) (func(context.Context) error, error) {
+	s.Note("state", "connecting")
+	return (&remote{source: s, dial: dial}).run, nil
+}
+
+func (r *remote) run(ctx context.Context) error {
+	defer r.Note("state", "")
+	begun, backoff := time.Now(), firstBackoff
+	for {
+		connected := time.Now()
+		before := r.given
+		err := r.connection(ctx)
+		if r.done || ctx.Err() != nil {
+			return r.failure(ctx, err)
+		}
+		if errors.Is(err, io.EOF) {
+			err = errors.New("the stream ended")
+		}
+		if r.given > before {
+			r.Counter("reconnects").Add(1)
+			if time.Since(connected) > backoff {
+				backoff = firstBackoff
+			}
+		}
+		if _, hopeless := errors.AsType[permanent](err); r.given > 0 {
+			r.Note("state", "reconnecting")
+		} else if hopeless || errors.Is(err, ErrTooLarge) || r.patience > 0 && time.Since(begun)+backoff > r.patience {
+			r.Note("connection", "")
+			return r.failure(ctx, err)
+		}
+		r.Note("connection", named(r.name, err).Error())
+		r.Log().Warn().Str("input", r.name).Err(err).Dur("backoff", backoff).Msg("no connection; trying again")
+		// The jitter keeps many sources from coming back at one server all at once.
+		if err := r.Sleep(ctx, backoff-rand.N(backoff/4)); err != nil {
+			return err
+		}
+		backoff = min(2*backoff, longestBackoff)
+	}
+}
+
+// connection connects once and reads until something goes wrong.
+func (r *remote) connection(ctx context.Context) (err error) {
+	ctx, hangUp := context.WithCancelCause(ctx)
+	defer hangUp(nil)
+	silent := fmt.Errorf("it has sent nothing for %v or more", r.silence)
+	watchdog := time.AfterFunc(firstFrameFactor*r.silence, func() { hangUp(silent) })
+	defer watchdog.Stop()
+	defer func() {
+		if err != nil && errors.Is(context.Cause(ctx), silent) {
+			err = silent
+		}
+	}()
+	c, err := r.dial(ctx, func() { watchdog.Reset(firstFrameFactor * r.silence) })
+	if err != nil {
+		return err
+	}
+	if c.close != nil {
+		defer c.close()
+	}
+	first, err := r.intact(c)
+	if err != nil {
+		return err
+	}
+	if r.since.IsZero() && (c.endless == nil || !c.endless()) {
+		return r.download(c, first, watchdog)
+	}
+	return r.follow(c, first, watchdog)
+}
+
+// intact returns the next frame that is not damaged.
+func (r *remote) intact(c *clip) (Picture, error) {
+	for {
+		p, err := c.next()
+		if !errors.Is(err, mjpeg.ErrDamaged) {
+			return p, err
+		}
+		noteDamage(r.Node)
+	}
+}
+
+// download plays a file. Time that the pipeline takes does not count as silence.
+func (r *remote) download(c *clip, first Picture, watchdog *time.Timer) error {
+	r.done = true
+	r.Note("state", "")
+	r.Note("connection", "")
+	started := false
+	return r.play(&clip{next: func() (Picture, error) {
+		defer watchdog.Stop()
+		if !started {
+			started = true
+			return first, nil
+		}
+		watchdog.Reset(firstFrameFactor * r.silence)
+		return c.next()
+	}})
+}
+
+// follow gives the frames of a live clip, from p on. Their times go on across connections.
+func (r *remote) follow(c *clip, p Picture, watchdog *time.Timer) (err error) {
+	if r.start > 0 || r.end > 0 {
+		r.feed.Release(p)
+		return permanent{errNotVideo}
+	}
+	if r.since.IsZero() {
+		r.since, r.feed = time.Now(), flow.NewFeed(r.Node, r.out, liveQueue)
+	}
+	r.Note("state", "live")
+	r.Note("connection", "")
+	for offset := time.Since(r.since) - p.Time; err == nil; p, err = r.intact(c) {
+		watchdog.Reset(r.silence)
+		r.Total.Store(0)
+		if p.Time += offset; c.untimed {
+			p.Meta = frame.Meta{Time: time.Since(r.since)}
+		}
+		p.Captured, p.live = time.Now(), true
+		if !r.give(p) {
+			return context.Canceled
+		}
+	}
+	return err
+}

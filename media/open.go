@@ -1,0 +1,123 @@
+package media
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/disk"
+	"github.com/penstock-go/penstock/media/internal/redact"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Open returns the frames of x: a picture, a video, a folder or glob of pictures in natural order, a URL, a
+// camera such as /dev/video0, or "-" for standard input. A path that exists is never a glob or a URL, and a
+// file is read by its content. Nothing is touched before the run starts.
+//
+// It takes [Start], [End], [KeepGoing], [FPS], [Silence], [Patience] and the options of [Decode].
+func Open(x string, opts ...Option) pipeline.Stream[*frame.Frame] {
+	o := collect(opts)
+	return pipeline.Stream[*frame.Frame](flow.Via(read(x, o, true), decodeStage(o)))
+}
+
+// OpenPictures is [Open] without the decoding, for pictures and MJPEG. Other video is an error.
+func OpenPictures(x string, opts ...Option) pipeline.Stream[Picture] {
+	return pipeline.Stream[Picture](read(x, collect(opts), false))
+}
+
+// liveQueue is how many frames of a live source wait before the oldest is dropped.
+const liveQueue = 2
+
+// source is one run's reading of one input.
+type source struct {
+	*options
+	*flow.Node
+	x      string
+	name   string // x as people may see it
+	frames bool   // video that is not made of pictures is welcome
+	out    flow.Out[Picture]
+	feed   *flow.Feed[Picture]
+	given  int
+}
+
+func read(x string, o *options, frames bool) flow.Stream[Picture] {
+	o.require(x != "", "the input's path is empty")
+	step := o.step("read")
+	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
+		s := &source{options: o, Node: n, x: x, name: inputName(x), frames: frames, out: flow.Output[Picture](n, 0)}
+		produce, err := s.plan()
+		if err != nil {
+			return nil, named(s.name, err)
+		}
+		s.feed = flow.NewFeed(n, s.out, 0)
+		n.Go(func() { s.feed.Run(produce) }, func() { s.feed.End() })
+		return nil, nil
+	}
+	return flow.Junction[Picture](step, 1)[0]
+}
+
+var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]+://`)
+
+func inputName(x string) string {
+	if x == "-" {
+		return "standard input"
+	}
+	if urlScheme.MatchString(x) {
+		return redact.URL(x)
+	}
+	return x
+}
+
+// plan finds out what kind of input x is, and tells the run's sinks which files not to overwrite.
+func (s *source) plan() (func(context.Context) error, error) {
+	info, err := statInput(s.Node, s.x)
+	switch {
+	case err == nil && isCamera(s.x, info):
+		return s.planRemote(s.camera)
+	case err == nil && !info.IsDir():
+		return s.file, nil
+	case err != nil && urlScheme.MatchString(s.x):
+		return s.planURL()
+	case err == nil || disk.IsGlob(s.x):
+		return s.planFolder(err != nil)
+	}
+	return nil, err
+}
+
+func ledger(n *flow.Node) *disk.Ledger { return flow.Shared[disk.Ledger](n) }
+
+func statInput(n *flow.Node, x string) (info fs.FileInfo, err error) {
+	if x == "-" {
+		info, err = os.Stdin.Stat()
+	} else {
+		info, err = os.Stat(x)
+	}
+	if err == nil {
+		ledger(n).AddInput(info)
+	}
+	return info, disk.Bare(err)
+}
+
+func isCamera(path string, info fs.FileInfo) bool {
+	if info.Mode()&fs.ModeCharDevice == 0 {
+		return false
+	}
+	device, err := filepath.EvalSymlinks(path)
+	return err == nil && strings.HasPrefix(filepath.Base(device), "video")
+}
+
+// failure returns the error that ends the source. Whatever breaks once it is told to stop, breaks because of that.
+func (s *source) failure(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // as said
+	}
+	return named(s.name, err)
+}
+
+var errNotVideo = errors.New("start and end apply only to a video that is not live")

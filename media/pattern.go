@@ -1,0 +1,52 @@
+package media
+
+import (
+	"context"
+	"time"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/limit"
+	"github.com/penstock-go/penstock/media/internal/scene"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Pattern returns a drawn scene in RGB, the same on every machine: a town that stands still, and things that
+// move through it. With 0 frames it never ends. Frames come as fast as they are taken, unless told
+// [Realtime], and each costs about one copy of its pixels.
+func Pattern(width, height, frames int, fps float64, opts ...Option) pipeline.Stream[*frame.Frame] {
+	o := collect(opts)
+	FPS(fps)(o)
+	o.require(width > 0 && height > 0, "width and height must be positive, got %dx%d", width, height)
+	o.require(frames >= 0, "frames must not be negative, got %d", frames)
+	if o.err == nil {
+		o.err = limit.Check(width, height, o.maxPixels)
+	}
+	live := 0
+	if o.realtime {
+		live = liveQueue
+	}
+	produce := func(ctx context.Context, feed *flow.Feed[*frame.Frame]) error {
+		feed.Total.Store(int64(frames))
+		if o.realtime {
+			feed.Note("state", "live")
+			defer feed.Note("state", "")
+		}
+		town, begun := scene.New(width, height), time.Now()
+		for i := 0; (frames == 0 || i < frames) && ctx.Err() == nil; i++ {
+			meta := timed(i, o.rate)
+			meta.Source, meta.Index = "pattern", i
+			if o.realtime {
+				if err := feed.Sleep(ctx, meta.Time-time.Since(begun)); err != nil {
+					return err
+				}
+				meta.Captured = time.Now()
+			}
+			f := town.At(meta.Time)
+			f.Meta = meta
+			feed.Give(f, nil)
+		}
+		return nil
+	}
+	return pipeline.Stream[*frame.Frame](flow.NewSource(o.step("pattern"), live, produce))
+}

@@ -1,0 +1,179 @@
+package media
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/media/internal/limit"
+	"github.com/penstock-go/penstock/media/internal/still"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// Picture is a still as a file holds it. Data is all that [Decode] needs, and is never changed.
+type Picture struct {
+	Data []byte
+	frame.Meta
+
+	// Only within Open, which cannot know before the run whether its input needs decoding:
+	decoded *frame.Frame // in the place of Data
+	live    bool         // from a stream in which a damaged frame is no reason to stop
+}
+
+// The errors of a picture itself, as errors.Is finds them. An HTTP service answers them with 400 and 413.
+var (
+	// ErrBadPicture says that bytes are not a picture, are damaged, or use a feature that is not supported.
+	ErrBadPicture = still.ErrBad
+	// ErrTooLarge says that a picture is past [MaxPixels].
+	ErrTooLarge = limit.ErrTooLarge
+)
+
+// Decode turns PNG, JPEG, WebP, BMP, TIFF and GIF into upright frames of 8 bits, by content and not by name.
+// JPEG and lossy WebP stay YUV; others become Gray, RGB, or RGBA if something shows through. Meta is kept,
+// with Codec set. It takes [MaxPixels], [Memory] and [Workers].
+func Decode(opts ...Option) pipeline.Stage[Picture, *frame.Frame] {
+	return pipeline.Stage[Picture, *frame.Frame](decodeStage(collect(opts)))
+}
+
+func decodeStage(o *options) flow.Stage[Picture, *frame.Frame] {
+	parallel := flow.Parallel[Picture]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: o.decodedBytes}
+	return flow.NewStage(o.codecStep("decode"), func(n *flow.Node, out flow.Out[*frame.Frame]) (flow.In[Picture], error) {
+		in := flow.Map(n, parallel, func(_ context.Context, p Picture) (*frame.Frame, error) {
+			f, err := o.decode(p)
+			if p.live && errors.Is(err, ErrBadPicture) {
+				noteDamage(n)
+				return nil, flow.ErrOmit
+			}
+			return f, err
+		}, out)
+		queue, queued := in.Push, false
+		in.Push = func(p Picture, t *flow.Ticket) {
+			if queued = queued || p.decoded == nil; queued {
+				queue(p, t)
+			} else {
+				out.Push(p.decoded, t) // video pays for no hop to a worker
+			}
+		}
+		return in, nil
+	})
+}
+
+func (o *options) codecStep(kind string) flow.Step {
+	step := o.step(kind)
+	step.Fallible, step.Retries, step.Inline = true, true, o.workers == 1
+	return step
+}
+
+func (o *options) decodedBytes(p Picture) (bytes int64) {
+	if h, err := still.ReadHeader(p.Data, o.maxPixels); err == nil {
+		bytes = 4 * int64(h.Width) * int64(h.Height)
+	}
+	if p.live {
+		return max(bytes, o.memory/2) // what waits here can no longer be dropped for something newer
+	}
+	return bytes + int64(len(p.Data))
+}
+
+func (o *options) decode(p Picture) (*frame.Frame, error) {
+	if p.decoded != nil {
+		return p.decoded, nil
+	}
+	h, err := still.ReadHeader(p.Data, o.maxPixels)
+	if err != nil {
+		return nil, about(p.Meta, err)
+	}
+	f, err := still.Decode(p.Data, h)
+	if err != nil {
+		return nil, about(p.Meta, err)
+	}
+	if f.Meta, f.Codec = p.Meta, h.Codec; ofVideo(p.Meta) {
+		f.Codec = ""
+	}
+	return f, nil
+}
+
+// Encode turns frames into pictures: JPEG for what came from one and PNG for all else, unless told [JPEG] or
+// [PNG]. PNG keeps alpha, and JPEG goes over white. Meta is kept, with Codec set. It also takes [Quality],
+// [Memory] and [Workers].
+func Encode(opts ...Option) pipeline.Stage[*frame.Frame, Picture] {
+	return pipeline.Stage[*frame.Frame, Picture](encodeStage(collect(opts)))
+}
+
+func encodeStage(o *options) flow.Stage[*frame.Frame, Picture] {
+	parallel := flow.Parallel[*frame.Frame]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: frameBytes}
+	return flow.NewStage(o.codecStep("encode"), func(n *flow.Node, out flow.Out[Picture]) (flow.In[*frame.Frame], error) {
+		return flow.Map(n, parallel, func(_ context.Context, f *frame.Frame) (Picture, error) { return o.encode(f) }, out), nil
+	})
+}
+
+func frameBytes(f *frame.Frame) int64 {
+	if f == nil {
+		return 0
+	}
+	return int64(len(f.Pix))
+}
+
+func (o *options) encode(f *frame.Frame) (p Picture, err error) {
+	if err = f.Check(); err != nil {
+		return p, err
+	}
+	if p.Meta = f.Meta; p.Codec != still.JPEG {
+		p.Codec = still.PNG
+	}
+	p.Codec = cmp.Or(o.codec, p.Codec)
+	if p.Data, err = still.Encode(f, p.Codec, o.quality); err != nil {
+		return Picture{}, about(f.Meta, err)
+	}
+	return p, nil
+}
+
+// ofVideo tells a frame of a video from a still, which need not have a name.
+func ofVideo(m frame.Meta) bool {
+	return m.Name == "" && (m.Rate != frame.Rate{} || !m.Captured.IsZero())
+}
+
+// about names the picture that an error is about, if it has a name.
+func about(m frame.Meta, err error) error {
+	switch {
+	case m.Source != "" && ofVideo(m):
+		return fmt.Errorf("%s: frame %d: %w", label(m.Source), m.Index+1, err)
+	case m.Source != "" && strings.HasSuffix(m.Source, m.Name):
+		return named(m.Source, err)
+	case m.Name != "":
+		return named(m.Name, err)
+	}
+	return err
+}
+
+// named puts the name of a file before its error.
+func named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", label(name), err)
+}
+
+// label keeps a name from breaking its message's line, or steering a terminal.
+func label(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+func plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func noteDamage(n *flow.Node) {
+	n.Note("damaged", plural(n.Counter("damaged").Add(1), "damaged frame")+" left out")
+}

@@ -1,0 +1,141 @@
+package media
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/media/internal/ffmpeg"
+	"github.com/penstock-go/penstock/media/internal/planes"
+)
+
+// A container is a kind of file whose frames all have one layout.
+type container interface {
+	// begin starts the file for frames like first, and returns the layout that they must all have.
+	begin(first frame.Layout, rate frame.Rate) (frame.Layout, error)
+	add(f *frame.Frame, at time.Duration) error
+	// end completes what has been added; whole says whether that is all.
+	end(whole bool) error
+}
+
+// recording writes frames to a container.
+type recording struct {
+	*output
+	*options
+	container container
+	layout    frame.Layout // zero before the first frame
+	clock     clock
+}
+
+func newRecording(out *output, t target, o *options) (flow.Writer[*frame.Frame], error) {
+	out.recording = true
+	r := &recording{output: out, options: o}
+	switch t.codec {
+	case mp4Codec:
+		r.container = &mp4File{output: out}
+		return r, ffmpeg.Check(out.Context())
+	case npyCodec:
+		r.container = &npyFile{output: out}
+	default:
+		r.container = &y4mFile{output: out, clock: &r.clock}
+	}
+	return r, nil
+}
+
+func (r *recording) Write(_ context.Context, f *frame.Frame) error {
+	if err := f.Check(); err != nil {
+		return err
+	}
+	if r.path == "-" && r.layout.Width == 0 && (r.items > 0 || f.Codec != "" || r.options.codec != "") {
+		return r.picture(f)
+	}
+	if r.layout.Width == 0 {
+		if err := r.begin(f); err != nil {
+			return r.wrote(err)
+		}
+	}
+	if f.Width != r.layout.Width || f.Height != r.layout.Height {
+		r.Note("scaled", fmt.Sprintf("%s of another size scaled to the first size, %dx%d",
+			plural(r.Counter("scaled").Add(1), "frame"), r.layout.Width, r.layout.Height))
+	}
+	if pixel.IsGray(r.layout.Format) && !pixel.IsGray(f.Format) {
+		r.Note("gray", "frames in colour are written in gray, as the first frame was")
+	}
+	fitted := planes.As(f, r.layout)
+	defer fitted.Release()
+	return r.wrote(r.container.add(fitted, r.clock.at(f.Time)))
+}
+
+// picture writes a still to standard output.
+func (r *recording) picture(f *frame.Frame) error {
+	p, err := r.encode(f)
+	if err != nil {
+		return err
+	}
+	return (&pictureFile{output: r.output}).Write(r.Context(), p)
+}
+
+func (r *recording) begin(f *frame.Frame) error {
+	rate := f.Rate
+	if rate.Num <= 0 || rate.Den <= 0 {
+		rate = r.rate
+	}
+	r.clock.period = max(1, timeOf(1, rate))
+	if err := r.open(f.Source); err != nil {
+		return err
+	}
+	layout, err := r.container.begin(f.Layout, rate)
+	if err == nil {
+		r.layout = layout
+	}
+	return err
+}
+
+func (r *recording) Close(cause error) (err error) {
+	if r.layout.Width != 0 {
+		err = r.container.end(cause == nil)
+	}
+	return r.finish(cause, err)
+}
+
+// clock gives frames their times in a recording: their own, counted from the first. One whose time does not
+// advance, such as a still or the first of another video, comes one period after the frame before.
+type clock struct {
+	period       time.Duration
+	frames       int
+	offset, last time.Duration
+	step         time.Duration // between the first two frames
+	uneven       bool
+}
+
+func (c *clock) at(t time.Duration) time.Duration {
+	switch c.frames++; {
+	case c.frames == 1:
+		c.offset = -t
+		return 0
+	case t+c.offset <= c.last:
+		c.offset = c.last + c.period - t
+	}
+	step := t + c.offset - c.last
+	if c.frames == 2 {
+		c.step = step
+	}
+	c.uneven = c.uneven || (step-c.step).Abs() > c.period/4
+	c.last += step
+	return c.last
+}
+
+// meanRate returns the constant rate at which the frames last as long as they do, and whether that differs
+// from the nominal rate by more than rounded times would explain.
+func (c *clock) meanRate() (perSecond float64, differs bool) {
+	if c.frames < 2 || (c.last-time.Duration(c.frames-1)*c.period).Abs() < c.period/2 {
+		return 0, false
+	}
+	if c.uneven {
+		return float64(c.frames) / (c.last + c.period).Seconds(), true
+	}
+	return float64(c.frames-1) / c.last.Seconds(), true
+}
