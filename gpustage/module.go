@@ -1,0 +1,35 @@
+package gpustage
+
+import (
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/handoff"
+)
+
+// A Module describes GPU code. Each run loads it on the devices that it uses.
+type Module struct {
+	ptx    string
+	source *cuda.Source
+}
+
+// PTX returns the module with this PTX text, as nvcc -ptx writes it. It needs only the driver.
+func PTX(text string) *Module { return &Module{ptx: text} }
+
+// Compile returns the module that NVRTC makes of CUDA C when a run starts. If that fails, the run's error
+// has the compiler's log. The source may include penstock.cuh: see [Func].
+func Compile(source cuda.Source) *Module { return &Module{source: new(handoff.WithHeader(source))} }
+
+// A Kernel names an extern "C" __global__ function of a module.
+type Kernel struct {
+	module *Module
+	name   string
+}
+
+// Kernel returns the module's kernel of this name.
+func (m *Module) Kernel(name string) Kernel { return Kernel{m, name} }
+
+func (m *Module) load(ctx *cuda.Context) (*cuda.Module, error) {
+	if m.source != nil {
+		return ctx.Compile(*m.source)
+	}
+	return ctx.Load(m.ptx)
+}

@@ -1,0 +1,172 @@
+package gpustage
+
+import (
+	"reflect"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/frame"
+)
+
+// An Op is one piece of work on an item: a filter, a model, a kernel of your
+// own. It is a description that any number of stages and runs may share.
+type Op struct {
+	// Name stands in errors, stats and traces.
+	Name string
+
+	// Plan says what the op does with items of one shape. A stage calls it when
+	// it meets a shape, and keeps the answer. An error fails the item.
+	Plan func(in Shape) (Plan, error)
+
+	// Module holds the op's kernels. Naming it here has it compiled and loaded
+	// before the first item; it may be nil.
+	Module *Module
+
+	// State, made by [NewState], makes the op stateful: it then sees each item
+	// once and in order.
+	State AnyState
+
+	// Params lists the parameters that the op reads, which may change while it runs.
+	Params []AnyParam
+
+	// Reads and Writes list the other fields of the item that the op uses, in a
+	// stage made by [Field]. See [List] and [Scalar].
+	Reads, Writes []AnySide
+
+	// Err is what was wrong with the arguments that the op was made from. The
+	// run fails with it before it starts.
+	Err error
+
+	fn *deviceFunc // set if the op was made from a Func
+}
+
+func (op Op) apply(c *config) { c.ops = append(c.ops, op) }
+
+// A Plan is what an op does with items of one shape. It needs Launch to run on
+// a GPU and Go to run without one; the two should give the same bytes.
+type Plan struct {
+	// Out is the shape of the result.
+	Out Shape
+
+	// Len gives the number of elements in a result that is a slice, from that
+	// in the input (for a frame, its bytes). Nil means as many as in the input.
+	Len func(in int) int
+
+	// Counted says that Len is only the most that the op gives, and that it
+	// reports the true number through [Buffer.Count] or [Work.Count].
+	Counted bool
+
+	// Launch enqueues the work on the call's stream, and does not wait for it.
+	// The device's primary context is current.
+	Launch func(*Call) error
+
+	// Go is the twin of Launch. It is called for several items at once, unless
+	// they share a state.
+	Go func(*Work) error
+
+	// Batch lets one call of Launch cover several items, which lie back to back
+	// in [Call.In] and [Call.Out]: planar frames make an N×C×H×W tensor.
+	Batch bool
+
+	// InPlace says that the op changes parts of its input, as drawing does. The
+	// output then starts with the input's bytes, and Out must equal the input.
+	InPlace bool
+
+	// ReadOnce and WriteOnce promise that the kernels touch each byte of the
+	// input, or of the output, about once and in wide, consecutive accesses. The
+	// stage may then point them at host memory and save a copy.
+	ReadOnce, WriteOnce bool
+
+	// Tables are constants, such as weights, that are copied to each device once.
+	// See [Call.Table] and [Bytes].
+	Tables [][]byte
+
+	// State is the size in bytes of the op's state for this shape, if that is not
+	// the size of the state's first value. It then starts as zeros, and starts
+	// again when the shape changes.
+	State int
+
+	// Meta changes what a frame says about itself, such as its origin. It is
+	// called for each item, after Launch or Go.
+	Meta func(*frame.Meta)
+
+	// Result is the size in bytes of a small side result, such as a sum, which
+	// starts as zeros for each item. Done gets it once the item is finished.
+	Result int
+	Done   func(meta *frame.Meta, result []byte)
+
+	// Fuse may return one plan that does the work of this one and then of next,
+	// which it recognises by its Tag. The stage takes it if it can run on the
+	// device in use, offers it the next plan in turn, and calls both plans' Meta
+	// itself. Plans with state, sides or a Result are never fused.
+	Fuse func(next Plan) (Plan, bool)
+	Tag  any
+
+	replaced bool
+	instead  []Op
+}
+
+// Instead returns a plan that puts ops in the place of the op being planned;
+// each is planned in turn. An op that needs another format returns
+// Instead(conversion, itself), and one with nothing to do returns Instead().
+func Instead(ops ...Op) Plan {
+	return Plan{replaced: true, instead: ops}
+}
+
+// A Shape is the kind of data that an op gets or gives: frames of one layout,
+// or slices of one element type and any length. Shapes can be compared with ==.
+// The first op of a [Source] gets the zero Shape.
+type Shape struct {
+	// Layout is zero for slices. An op always gets it with Stride filled in.
+	frame.Layout
+	elem reflect.Type
+}
+
+// Frames returns the shape of frames with the given layout.
+func Frames(l frame.Layout) Shape {
+	if l.Stride == 0 {
+		l = l.Packed()
+	}
+	return Shape{Layout: l}
+}
+
+// Slices returns the shape of slices of T, which must hold no pointers.
+func Slices[T any]() Shape { return Shape{elem: reflect.TypeFor[T]()} }
+
+// IsFrame reports whether s is a shape of frames.
+func (s Shape) IsFrame() bool { return s.Format != 0 }
+
+// String describes the shape for an error message.
+func (s Shape) String() string {
+	switch {
+	case s.elem != nil:
+		return "[]" + s.elem.String()
+	case s.IsFrame():
+		return s.Layout.String() + " frames"
+	default:
+		return "nothing"
+	}
+}
+
+// elemSize is the size of what lengths count: bytes, in a frame.
+func (s Shape) elemSize() int {
+	if s.elem == nil {
+		return 1
+	}
+	return int(s.elem.Size())
+}
+
+// Bytes returns the memory of s, whose elements must hold no pointers.
+func Bytes[T any](s []T) []byte {
+	var zero T
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), len(s)*int(unsafe.Sizeof(zero)))
+}
+
+// As returns b as a slice of T, which must hold no pointers. All memory that a
+// stage hands to an op is aligned for its elements.
+func As[T any](b []byte) []T {
+	var zero T
+	if len(b) == 0 {
+		return nil
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(b))), len(b)/int(unsafe.Sizeof(zero)))
+}

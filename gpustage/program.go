@@ -1,0 +1,173 @@
+package gpustage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+)
+
+// A program is what one stage, or several that merged, does to an item, before shapes are known.
+type program struct {
+	config
+	segments []segment
+	item     reflect.Type // of the input
+	// fields says that the outgoing item is the incoming one with some fields replaced.
+	fields bool
+
+	// Filled in by check.
+	shaped []port // the ports whose shapes select a route
+	states []*state
+	params []AnyParam
+}
+
+// A segment takes data from one port through ops to another.
+type segment struct {
+	from, to port
+	ops      []Op
+}
+
+func newProgram[A any](from, to port, fields bool, parts []Part, errs ...error) *program {
+	p := &program{config: configure(parts), item: reflect.TypeFor[A](), fields: fields}
+	p.segments = []segment{{from, to, p.ops}}
+	p.err = cmp.Or(append(errs, p.err)...)
+	return p
+}
+
+// name is the default name of the stage: those of its ops.
+func (p *program) name() string {
+	var name string
+	for _, op := range p.ops {
+		name += "+" + cmp.Or(op.Name, "op")
+	}
+	return cmp.Or(name, "+gpu")[1:]
+}
+
+// check finds what is wrong before any item is seen, and returns the program ready to run.
+func (p program) check() (*program, error) {
+	if p.err != nil {
+		return nil, p.err
+	}
+	var written []port
+	for _, seg := range p.segments {
+		if seg.from.holdsFrames() && !slices.Contains(written, seg.from) && !slices.Contains(p.shaped, seg.from) {
+			p.shaped = append(p.shaped, seg.from)
+		}
+		written = append(written, seg.to)
+	}
+	for _, op := range p.ops {
+		p.params = append(p.params, op.Params...)
+		if err := cmp.Or(p.checkOp(op), p.addState(op)); err != nil {
+			if len(p.ops) == 1 {
+				return nil, err // the stage has the op's name
+			}
+			return nil, fmt.Errorf("op %q: %w", op.Name, err)
+		}
+	}
+	if p.key != nil && p.key.item != p.item {
+		return nil, fmt.Errorf("the key function takes %v, but the items are %v", p.key.item, p.item)
+	}
+	return &p, nil
+}
+
+func (p *program) checkOp(op Op) error {
+	if op.Err != nil {
+		return op.Err
+	}
+	if op.Plan == nil {
+		return errors.New("the op has no Plan function")
+	}
+	if slices.ContainsFunc(op.Params, func(p AnyParam) bool { return p == nil || reflect.ValueOf(p).IsNil() }) {
+		return errors.New("a parameter is nil; make it with NewParam")
+	}
+	for _, s := range slices.Concat(op.Reads, op.Writes) {
+		switch {
+		case s == nil || s.core() == nil:
+			return errors.New("a side is not set; make it with List or Scalar")
+		case s.core().err != nil:
+			return s.core().err
+		case !p.fields || s.core().item != p.item:
+			return fmt.Errorf("the op uses a field of %v, so it needs a stage made by Field on that type", s.core().item)
+		}
+	}
+	return nil
+}
+
+func (p *program) addState(op Op) error {
+	if op.State == nil {
+		return nil
+	}
+	s := op.State.core()
+	devices, _ := p.target.devices()
+	switch {
+	case s == nil:
+		return errors.New("the state is not set; make it with NewState")
+	case s.err != nil:
+		return s.err
+	case slices.Contains(p.states, s):
+		return errors.New("two ops of one stage cannot share a state")
+	case !s.keyed && len(devices) > 1:
+		return errors.New("state without a key cannot be spread over several devices; use one device, or State.PerKey")
+	case s.keyed && p.key == nil && len(p.shaped) == 0:
+		return errors.New("state per key needs the option Key, since these items have no Source")
+	}
+	p.states = append(p.states, s)
+	return nil
+}
+
+// merge returns the program that does p and then next on the device, or nil if they must stay apart.
+func (p *program) merge(next *program) *program {
+	if p.err != nil || next.err != nil || p.fields != next.fields || p.encoder != nil || next.decoder != nil {
+		return nil
+	}
+	c, ok := p.config.merge(next.config, p.fields)
+	if !ok {
+		return nil
+	}
+	both := &program{config: c, item: p.item, fields: p.fields}
+	if p.fields {
+		both.segments = slices.Concat(p.segments, next.segments)
+	} else {
+		between := p.segments[0].to
+		check := Op{Name: p.name(), Plan: func(s Shape) (Plan, error) {
+			if !between.accepts(s) {
+				return Plan{}, fmt.Errorf("the ops give %v, but the stage must give %v", s, between)
+			}
+			return Instead(), nil
+		}}
+		ops := slices.Concat(p.segments[0].ops, []Op{check}, next.segments[0].ops)
+		both.segments = []segment{{p.segments[0].from, next.segments[0].to, ops}}
+	}
+	if _, err := both.check(); err != nil {
+		return nil
+	}
+	return both
+}
+
+// merge joins options that agree, or that only one side gave.
+func (c config) merge(next config, sameItem bool) (config, bool) {
+	switch {
+	case len(c.ops) == 0 && c.decoder != nil && c.target == Auto: // a codec goes where the ops are
+		c.target = next.target
+	case len(next.ops) == 0 && next.encoder != nil && next.target == Auto:
+		next.target = c.target
+	}
+	// A key is taken from the item as it comes in, which next must not be able to tell from its own.
+	keysClash := (next.keyed() && (c.key != nil || next.key != nil || sameItem)) || next.key != nil
+	ok := c.target == next.target && c.transport == Streams && next.transport == Streams && !keysClash &&
+		agree(&c.slots, next.slots) && agree(&c.wait, next.wait) && agree(&c.batch, next.batch)
+	c.ops, c.registered = slices.Concat(c.ops, next.ops), slices.Concat(c.registered, next.registered)
+	c.cpuCodecs, c.debug, c.encoder = c.cpuCodecs || next.cpuCodecs, c.debug || next.debug, next.encoder
+	return c, ok
+}
+
+func (c config) keyed() bool {
+	return slices.ContainsFunc(c.ops, func(op Op) bool { return op.State != nil && op.State.core() != nil && op.State.core().keyed })
+}
+
+func agree[T comparable](mine *T, theirs T) bool {
+	var unset T
+	*mine = cmp.Or(*mine, theirs)
+	return theirs == unset || *mine == theirs
+}

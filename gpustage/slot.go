@@ -1,0 +1,206 @@
+package gpustage
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/cuda"
+)
+
+// A slot is a stream with the memory for one job.
+//
+// The one subtle rule: from enqueue until await returns, the GPU owns the slot's memory and every buffer of
+// the job, whatever went wrong in between.
+type slot struct {
+	device  *device
+	name    string
+	stream  *cuda.Stream
+	done    *cuda.Event
+	memory  arena
+	staging arena
+	call    Call
+	copying copyTask
+	timer   timer
+	codecs  codecs
+
+	recorded bool // done stands for all of the job's work
+	enqueued time.Time
+}
+
+func (s *slot) open() (err error) {
+	d := s.device
+	s.memory = arena{exact: d.engine.stepwise, alloc: d.allocChunk, free: func(c chunk) error { return d.ctx.Free(c.ptr) }}
+	s.staging = arena{alloc: d.allocStaging, free: d.freeStaging}
+	if s.stream, err = d.ctx.NewStream(); err != nil {
+		return err
+	}
+	if s.done, err = d.event(d.waiter.flags()); err != nil {
+		return err
+	}
+	return s.openCodecs()
+}
+
+func (s *slot) close() error {
+	return cmp.Or(s.closeCodecs(), s.memory.close(), s.staging.close(), s.stream.Close())
+}
+
+func (d *device) allocChunk(size int) (chunk, error) {
+	p, err := d.ctx.Alloc(size)
+	return chunk{ptr: p, size: size}, err
+}
+
+// allocStaging falls back to ordinary memory, from which the driver copies slowly but correctly.
+func (d *device) allocStaging(size int) (chunk, error) {
+	host, err := d.ctx.AllocHost(size)
+	if cannotPin(err) {
+		d.engine.stats.warn("staging", "pinned memory is short, so some copies block")
+		return chunk{host: heapBytes(size), size: size}, nil
+	}
+	c := chunk{host: host, size: size, pinned: true}
+	if err == nil && d.ctx.Device().CanMapHost {
+		if c.ptr, err = d.ctx.Mapped(host); err != nil {
+			err = cmp.Or(err, d.ctx.FreeHost(host))
+		}
+	}
+	return c, err
+}
+
+func (d *device) freeStaging(c chunk) error {
+	if !c.pinned {
+		return nil
+	}
+	return d.ctx.FreeHost(c.host)
+}
+
+func (s *slot) prepare(j *job) error {
+	need := j.memory
+	for _, r := range j.routes {
+		need += 2 * regionAlign * len(r.values)
+	}
+	if err := s.staging.reset(0); err != nil {
+		return err
+	}
+	return s.memory.reset(need)
+}
+
+func (s *slot) run(j *job) {
+	s.enqueue(j)
+	s.await(j)
+	s.collect(j)
+}
+
+// enqueue puts the job's copies and kernels on the stream.
+func (s *slot) enqueue(j *job) {
+	s.device.enter()
+	defer s.device.leave()
+	s.recorded = false
+	if j.fatal == nil {
+		j.fatal = s.device.ctx.Bind()
+	}
+	if j.fatal == nil {
+		j.fatal = cmp.Or(s.enqueueBound(j), s.device.ctx.Unbind())
+	}
+	for i := range j.items {
+		j.items[i].skipTurns()
+	}
+	s.enqueued = time.Now()
+}
+
+func (s *slot) enqueueBound(j *job) (err error) {
+	defer catch(&err)
+	for _, r := range j.routes {
+		if err := s.device.uploadTables(r); err != nil {
+			return err
+		}
+	}
+	if err := s.startTimer(); err != nil {
+		return err
+	}
+	for phase, enqueue := range [phases]func(*slot, *job) error{(*slot).copyIn, (*slot).launch, (*slot).copyBack} {
+		if err := enqueue(s, j); err != nil {
+			return err
+		}
+		if err := s.mark(phase + 1); err != nil {
+			return err
+		}
+	}
+	err = s.stream.Record(s.done)
+	s.recorded = err == nil
+	return err
+}
+
+// await returns once the GPU has let go of the job.
+func (s *slot) await(j *job) {
+	s.device.enter()
+	defer s.device.leave()
+	ctx := s.device.ctx
+	err := ctx.Bind()
+	if err == nil {
+		if s.recorded {
+			if err = s.device.waiter.wait(s.done, s.enqueued); err == nil && j.fatal == nil {
+				err = s.readTimer(j)
+			}
+		}
+		err = cmp.Or(err, ctx.Unbind())
+	}
+	if j.fatal = cmp.Or(j.fatal, err); j.fatal != nil {
+		s.quiesce(j)
+		j.fatal = blame(j, j.fatal)
+	}
+}
+
+// quiesce waits for whatever a failed job left on the stream. A fault has stopped that already. If there is
+// no telling, the job's buffers are never reused.
+func (s *slot) quiesce(j *job) {
+	for range 2 {
+		if err := s.device.ctx.Do(s.stream.Synchronize); err == nil || errors.Is(err, cuda.ErrMustRestart) {
+			return
+		}
+	}
+	for i := range j.items {
+		for _, d := range j.items[i].data {
+			if d.buf != nil && (d.owned || d.ptr != 0) && d.host != nil {
+				d.buf.Retain()
+			}
+		}
+	}
+}
+
+// sync waits in the middle of a job for what is on the stream.
+func (s *slot) sync() error {
+	if err := s.stream.Record(s.done); err != nil {
+		return err
+	}
+	return s.device.waiter.wait(s.done, time.Now())
+}
+
+// opFault is a fault whose op is known.
+type opFault struct{ error }
+
+func (f opFault) Unwrap() error { return f.error }
+
+// blame names the ops that a fault may have come from. The call that reported it is rarely the cause.
+func blame(j *job, err error) error {
+	if _, known := errors.AsType[opFault](err); known || !errors.Is(err, cuda.ErrMustRestart) {
+		return err
+	}
+	var names []string
+	for _, r := range j.routes {
+		for _, st := range r.steps {
+			if name := fmt.Sprintf("%q", st.name); !slices.Contains(names, name) {
+				names = append(names, name)
+			}
+		}
+	}
+	switch len(names) {
+	case 0:
+		return err
+	case 1:
+		return fmt.Errorf("the GPU faulted while running op %s: %w", names[0], err)
+	}
+	return fmt.Errorf("the GPU faulted while running op %s (PENSTOCK_DEBUG_GPU=1 finds which): %w", strings.Join(names, " or "), err)
+}
