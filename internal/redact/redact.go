@@ -1,0 +1,22 @@
+// Package redact hides the passwords of URLs that stand anywhere in a text.
+package redact
+
+import (
+	"regexp"
+	"strings"
+)
+
+// People do not escape what they type, so url.Parse is of no use: a password may hold @, /, # or a space. It
+// runs to the last @ of its word, or, if it cannot be taken for a port, to that of a later word.
+var (
+	userinfo = regexp.MustCompile(`(://[^\s:/\[]*):(?:\S*|\d*[^\d\s/:"',)][^@\n]*@\S*|\d*[^\d\s/:"',)][^@\n]*)@`)
+	query    = regexp.MustCompile(`(?i)([?&;_/](?:password|passwd|pass|pwd|loginpas|secret|token|key|apikey|signature)=)[^&\s"]+`)
+)
+
+// Text returns s with xxxxx in the place of each password. In doubt it hides too much.
+func Text(s string) string {
+	if !strings.Contains(s, "://") {
+		return s
+	}
+	return query.ReplaceAllString(userinfo.ReplaceAllString(s, "$1:xxxxx@"), "${1}xxxxx")
+}
