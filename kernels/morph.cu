@@ -15,10 +15,14 @@ DEVICE void least_pixel(u8 *out, const u8 *centre, i64 step, int before, int aft
     if (CHANNELS == 4) out[3] = centre[3];
 }
 
-// The vertical pass comes first, and leaves out transparent pixels for both.
-KERNEL morph(Plane dst, Plane src, int radius, int flip, int vertical) {
+// The vertical pass comes first, and leaves out transparent pixels for both. The other restores them.
+KERNEL morph(Plane dst, Plane src, Plane original, int radius, int flip, int vertical) {
     int x = thread_x(), y = thread_y();
     if (!dst.holds(x, y)) return;
+    if (dst.channels == 4 && !vertical && original.at(x, y)[3] == 0) {
+        for (int c = 0; c < 4; c++) dst.at(x, y)[c] = original.at(x, y)[c];
+        return;
+    }
     int before = min(radius, vertical ? y : x), after = min(radius, vertical ? src.height - 1 - y : src.width - 1 - x);
     int step = vertical ? src.stride : src.channels;
     switch (dst.channels) {

@@ -3,6 +3,7 @@ package kernels
 import (
 	_ "embed"
 
+	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel/row"
@@ -30,8 +31,8 @@ func morph(name string, size int, pick func(dst, a, b []byte), loser byte) gpust
 			return gpustage.Instead(), nil
 		}
 		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
-		pass := func(c *gpustage.Call, dst, src plane, vertical bool) error {
-			args := planes(c, dst, src).Int32(int32(size / 2)).Int32(int32(^loser)).Int32(flag(vertical))
+		pass := func(c *gpustage.Call, to, from plane, vertical bool) error {
+			args := cuda.Value(planes(c, to, from), src.in(c.In.Ptr)).Int32(int32(size / 2)).Int32(int32(^loser)).Int32(flag(vertical))
 			return c.Launch(morphModule.Kernel("morph"), dst.pixels(), args)
 		}
 		return morphRows(in, size, pick, loser).plan(func(c *gpustage.Call) error {
@@ -72,7 +73,9 @@ func morphRows(in frame.Layout, size int, pick func(dst, a, b []byte), loser byt
 				pick(line[:(in.Width+size-2*run)*channels], line, line[run*channels:])
 			}
 			pick(dst, line, line[(size-run)*channels:])
-			keepAlpha(dst, src.at(y), channels)
+			if channels == 4 {
+				restoreTransparent(dst, src.at(y))
+			}
 		},
 	}
 }
@@ -85,4 +88,13 @@ func hideTransparent(dst, rgba []byte, with byte) []byte {
 		}
 	}
 	return dst
+}
+
+// restoreTransparent gives dst the alpha of rgba, and its transparent pixels.
+func restoreTransparent(dst, rgba []byte) {
+	for x := 0; x < len(dst); x += 4 {
+		if dst[x+3] = rgba[x+3]; rgba[x+3] == 0 {
+			copy(dst[x:x+3], rgba[x:])
+		}
+	}
 }

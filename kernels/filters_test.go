@@ -1,0 +1,156 @@
+package kernels_test
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel/pixeltest"
+	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/kernels"
+)
+
+var (
+	sharpen  = [][]float64{{0, -1, 0}, {-1, 5, -1}, {0, -1, 0}}
+	lopsided = [][]float64{{0.11, -0.7, 0, 0.3}, {0.9, 0.013, -0.2, 0.1}}
+)
+
+// filters are the ops that keep the size. Those that round nothing must be exact.
+var filters = map[string]struct {
+	op        gpustage.Op
+	want      reference
+	tolerance float64
+	gray      bool
+}{
+	"gaussian":            {op: kernels.Gaussian(5, 1.2), want: gaussian(5, 1.2), tolerance: 1},
+	"gaussian of sigma":   {op: kernels.Gaussian(0, 1.4), want: gaussian(9, 1.4), tolerance: 1},
+	"gaussian of size":    {op: kernels.Gaussian(11, 0), want: gaussian(11, 2), tolerance: 1},
+	"gaussian of 3":       {op: kernels.Gaussian(3, 0), want: separable(1, 2, 1), tolerance: 1},
+	"gaussian by default": {op: kernels.Gaussian(0, 0), want: separable(1, 4, 6, 4, 1), tolerance: 1},
+	"box 3":               {op: kernels.Box(3), want: box(3), tolerance: 1},
+	"box 9":               {op: kernels.Box(9), want: box(9), tolerance: 1},
+	"sobel":               {op: kernels.Sobel(), want: sobel, gray: true},
+	"sharpen":             {op: kernels.Convolve(sharpen, 0), want: convolved(sharpen, 0)},
+	"convolve 4x2":        {op: kernels.Convolve(lopsided, 40.2), want: convolved(lopsided, 40.2), tolerance: 1},
+	"median 3":            {op: kernels.Median(3), want: ranked(3, 0.5)},
+	"median 5":            {op: kernels.Median(5), want: ranked(5, 0.5)},
+	"median 7":            {op: kernels.Median(7), want: ranked(7, 0.5)},
+	"median 9":            {op: kernels.Median(9), want: ranked(9, 0.5)},
+	"erode 3":             {op: kernels.Erode(3), want: ranked(3, 0)},
+	"erode 9":             {op: kernels.Erode(9), want: ranked(9, 0)},
+	"dilate 5":            {op: kernels.Dilate(5), want: ranked(5, 1)},
+	"dilate 7":            {op: kernels.Dilate(7), want: ranked(7, 1)},
+	"adjust":              {op: kernels.Adjust(0.1, 1.3, 2.2), want: adjusted(0.1, 1.3, 2.2), tolerance: 1},
+	"adjust nothing":      {op: kernels.Adjust(0, 1, 1), want: pointwise(func(v float64) float64 { return v })},
+	"threshold":           {op: kernels.Threshold(100), want: pointwise(func(v float64) float64 { return 255 * (v - 100) }), gray: true},
+	"threshold inverted":  {op: kernels.Threshold(100, kernels.Inverted()), want: pointwise(func(v float64) float64 { return 255 * (101 - v) }), gray: true},
+}
+
+// wholePixels is the format in which most ops work on a frame.
+func wholePixels(f frame.Format) frame.Format {
+	if f <= frame.RGBA {
+		return f
+	}
+	return frame.RGB
+}
+
+// smallFrames has tiny frames in every format, and ones wider than a vector in those that ops work in.
+func smallFrames() []*frame.Frame {
+	r := newRand()
+	return append(anyFrames(r, eightBit, [2]int{1, 1}, [2]int{3, 2}),
+		anyFrames(r, func(f frame.Format) bool { return f <= frame.RGBA }, [2]int{1, 12}, [2]int{37, 11})...)
+}
+
+func TestFiltersMatchTheirFloatingPointReference(t *testing.T) {
+	frames := smallFrames()
+	for name, c := range filters {
+		t.Run(name, func(t *testing.T) {
+			testenv.ReleasesBuffers(t)
+			for i, got := range runOn(t, gpustage.CPU, frames, c.op) {
+				format := wholePixels(frames[i].Format)
+				if c.gray {
+					format = frame.Gray
+				}
+				require.Equal(t, format, got.Format)
+				requireClose(t, c.want(planeOf(as(format, frames[i]), 0)), planeOf(got, 0), c.tolerance, frames[i].Layout)
+			}
+		})
+	}
+}
+
+func TestLongRowsAndWideWindowsMatchTheirReference(t *testing.T) {
+	long := pixeltest.Noise(newRand(), layout(frame.RGB, 700, 3))
+	requireClose(t, ranked(3, 0.5)(planeOf(long, 0)), planeOf(apply(t, long, kernels.Median(3)), 0), 0, long.Layout)
+	f := pixeltest.Noise(newRand(), layout(frame.Gray, 5, 3))
+	requireClose(t, ranked(31, 0.5)(planeOf(f, 0)), planeOf(apply(t, f, kernels.Median(31)), 0), 0, f.Layout)
+	requireClose(t, box(255)(planeOf(f, 0)), planeOf(apply(t, f, kernels.Box(255)), 0), 1, f.Layout)
+	requireClose(t, gaussian(253, 42)(planeOf(f, 0)), planeOf(apply(t, f, kernels.Gaussian(0, 42)), 0), 1, f.Layout)
+}
+
+func TestFusedOpsGiveWhatEachGivesAlone(t *testing.T) {
+	r := newRand()
+	ops := []gpustage.Op{
+		kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Sobel(), kernels.Box(9), kernels.Median(3), kernels.Dilate(3),
+		kernels.Convolve(lopsided, 0), kernels.Adjust(0, 1.5, 1),
+	}
+	for _, f := range anyFrames(r, eightBit, [2]int{2, 1}, [2]int{5, 4}, [2]int{35, 23}) {
+		want, chosen := f, make([]gpustage.Op, []int{2, 3, 4, 20}[r.IntN(4)])
+		for i := range chosen {
+			chosen[i] = ops[r.IntN(len(ops))]
+			want = apply(t, want, chosen[i])
+		}
+		requireSame(t, want, apply(t, f, chosen...), f.Layout)
+	}
+}
+
+func smoothingOps() []gpustage.Op {
+	ops := []gpustage.Op{kernels.Gaussian(7, 2.3), kernels.Gaussian(0, 20), kernels.Box(3), kernels.Box(255), kernels.Median(5), kernels.Erode(3), kernels.Dilate(3)}
+	for f := kernels.Auto; f <= kernels.Area; f++ {
+		ops = append(ops, kernels.Resize(7, 3, f), kernels.Resize(61, 29, f))
+	}
+	return ops
+}
+
+func TestAConstantPictureStaysConstant(t *testing.T) {
+	for _, one := range [][]byte{{255}, {1}, {254, 3, 77}, {200, 100, 7, 255}, {200, 100, 7, 1}, {200, 100, 7, 0}} {
+		format := map[int]frame.Format{1: frame.Gray, 3: frame.RGB, 4: frame.RGBA}[len(one)]
+		for _, op := range smoothingOps() {
+			got := apply(t, literal(format, 40, 9, slices.Repeat(one, 40*9)...), op)
+			for p := range slices.Chunk(got.Pix, len(one)) {
+				if !slices.Equal(one, p) {
+					t.Fatalf("%s turned %v into %v", op.Name, one, p)
+				}
+			}
+		}
+	}
+}
+
+func TestATinySigmaChangesNothing(t *testing.T) {
+	f := pixeltest.Noise(newRand(), layout(frame.RGBA, 9, 9))
+	for _, op := range []gpustage.Op{kernels.Gaussian(0, 0.01), kernels.Gaussian(5, 0.1), kernels.Gaussian(5, math.SmallestNonzeroFloat64)} {
+		assert.Equal(t, f.Pix, apply(t, f, op).Pix)
+	}
+}
+
+func TestTransparentPixelsDoNotBleed(t *testing.T) {
+	r, visible := newRand(), []byte{90, 120, 150}
+	f := pixeltest.Blank(layout(frame.RGBA, 40, 9))
+	for at := 0; at < len(f.Pix); at += 4 {
+		copy(f.Pix[at:], [][]byte{{255, 0, 255, 0}, append(visible, 255), append(visible, 30)}[r.IntN(3)])
+	}
+	for _, op := range append(smoothingOps(), kernels.Convolve(sharpen, 0), kernels.Rotate(20), kernels.Equalize()) {
+		got, seen := apply(t, f, op), 0
+		for p := range slices.Chunk(got.Pix, 4) {
+			if p[3] > 0 {
+				seen++
+				require.Equal(t, visible, p[:3], op.Name)
+			}
+		}
+		assert.Positive(t, seen, op.Name)
+	}
+}

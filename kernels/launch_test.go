@@ -1,0 +1,56 @@
+//go:build !nocuda
+
+package kernels_test
+
+import (
+	"embed"
+	"io/fs"
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/fakecuda"
+	"github.com/penstock-go/penstock/internal/pixel/pixeltest"
+	"github.com/penstock-go/penstock/internal/ptx"
+)
+
+//go:embed *.ptx
+var modules embed.FS
+
+// Without a GPU the kernels cannot run, but every launch is checked against the committed PTX.
+func TestEveryKernelIsLaunchedWithTheArgumentsItTakes(t *testing.T) {
+	fake := fakecuda.Install(t, fakecuda.Delay(0))
+	var mu sync.Mutex
+	idle := map[string]bool{}
+	files, err := fs.Glob(modules, "*.ptx")
+	require.NoError(t, err)
+	for _, file := range files {
+		text, err := modules.ReadFile(file)
+		require.NoError(t, err)
+		signatures, err := ptx.Kernels(string(text))
+		require.NoError(t, err)
+		for name := range signatures {
+			idle[name] = true
+			fake.Serve(name, func(*fakecuda.Launch) {
+				mu.Lock()
+				defer mu.Unlock()
+				delete(idle, name)
+			})
+		}
+	}
+	require.NotEmpty(t, idle)
+
+	frames := []*frame.Frame{pixeltest.Blank(layout(frame.RGB, 9, 7)), pixeltest.Blank(layout(frame.I420, 8, 6))}
+	for _, op := range everyOp() {
+		runOn(t, gpustage.CUDA, frames, op)
+	}
+	_, err = through(t, drawStage(gpustage.CUDA, 1), detection{frames[0], hostile})
+	require.NoError(t, err)
+	assert.Empty(t, slices.Sorted(maps.Keys(idle)), "kernels that no op launched")
+}
