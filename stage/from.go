@@ -12,11 +12,9 @@ import (
 
 // FromSlice gives the elements of items. Like every source here, it takes references of its own to their buffers.
 func FromSlice[T any](items []T) pipeline.Stream[T] {
-	return source("slice", nil, settings{}, func(ctx context.Context, feed *flow.Feed[T]) error {
+	return source("slice", nil, settings{}, func(_ context.Context, feed *flow.Feed[T]) error {
 		feed.Total.Store(int64(len(items)))
-		for i, more := 0, ctx.Err() == nil; more && i < len(items); i++ {
-			more = feed.Lend(items[i], nil)
-		}
+		feed.LendAll(items)
 		return nil
 	})
 }

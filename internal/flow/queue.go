@@ -174,9 +174,13 @@ func (q *Queue[T]) Poll() (item Item[T], status Status) {
 			return item, status
 		}
 	}
+	return q.unpack(), Got
+}
+
+func (q *Queue[T]) unpack() (item Item[T]) {
 	item, q.taken[q.next] = q.taken[q.next], item
 	q.next++
-	return item, Got
+	return item
 }
 
 // Filled delivers once when there may be news after Poll returned Empty. It does not tell of a cancel.
@@ -243,9 +247,15 @@ func (q *Queue[T]) sleep(deadline time.Time) (woken bool) {
 
 // Forward starts the goroutine that moves the queue's items to out, and ends it.
 func (q *Queue[T]) Forward(out Out[T]) {
+	alone := !q.guard.n.group.nested
 	q.guard.n.Go(func() {
 		for item, status := q.Next(time.Time{}); status == Got; item, status = q.Next(time.Time{}) {
 			out.Push(item.Value, item.Ticket)
+			for q.next < len(q.taken) && q.readCtx.Err() == nil { // Next, less two calls an item
+				item = q.unpack()
+				tally(out.count, alone)
+				out.push(item.Value, item.Ticket)
+			}
 		}
 	}, q.Abandon, out.End)
 }

@@ -9,8 +9,7 @@ type ring[T any] struct {
 func (r *ring[T]) push(v T) {
 	if r.count == len(r.cells) {
 		cells := make([]T, max(4, 2*r.count))
-		n := copy(cells, r.cells[r.head:])
-		copy(cells[n:], r.cells[:r.head])
+		copy(cells[copy(cells, r.cells[r.head:]):], r.cells[:r.head])
 		r.cells, r.head = cells, 0
 	}
 	r.cells[(r.head+r.count)&(len(r.cells)-1)] = v

@@ -3,10 +3,10 @@ package flow
 import "time"
 
 const (
-	// Reading the clock twice costs more than a cheap stage, so only one quick call in sampleEvery is timed.
-	// It is prime so as not to fall in step with the data.
-	sampleEvery = 127
-	quickCall   = 2 * time.Microsecond
+	// Reading the clock twice costs many times a cheap stage. So while calls are quick, the distance between
+	// the timed ones doubles, up to maxStride, which is prime so as not to fall in step with the data.
+	maxStride = 1021
+	quickCall = 2 * time.Microsecond
 )
 
 // A sampler times the work of one goroutine in a stage.
@@ -26,11 +26,10 @@ func (s *sampler) record(start time.Time) {
 	d := time.Since(start)
 	s.n.Observe(d, s.weight+1)
 	s.n.Busy.Add(int64(d) * int64(s.weight+1))
-	s.weight = 0
-	if s.n.Tracing() {
+	s.weight = min(2*s.weight+1, maxStride-1)
+	if d >= quickCall || s.n.Tracing() {
+		s.weight = 0
 		s.n.Span(s.row, s.n.Name, start, start.Add(d))
-	} else if d < quickCall {
-		s.weight = sampleEvery - 1
 	}
 	s.skip = s.weight
 }

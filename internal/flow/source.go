@@ -81,6 +81,19 @@ func (f *Feed[T]) Give(v T, t *Ticket) bool {
 	return f.ctx.Err() == nil
 }
 
+// LendAll lends items for as long as more are wanted.
+func (f *Feed[T]) LendAll(items []T) {
+	for i := 0; i < len(items) && f.ctx.Err() == nil; i++ {
+		if f.sampler.skip > 1 && f.since.IsZero() && f.live == nil && !f.Holds() {
+			f.sampler.skip--
+			tally(f.out.count, true)
+			f.out.push(items[i], nil)
+		} else {
+			f.Lend(items[i], nil)
+		}
+	}
+}
+
 // Lend is Give for an item that the source keeps its own references to.
 func (f *Feed[T]) Lend(v T, t *Ticket) bool {
 	f.Retain(v)

@@ -7,20 +7,21 @@ import (
 	"sync/atomic"
 )
 
-// In is where a step takes its items.
+// In is where a step takes its items. To wrap the Push of one, make a new In.
 type In[T any] struct {
 	Push func(T, *Ticket)
 	End  func()
+	bare *bare[T]
 }
 
 // Wire is an In without its type.
 type Wire struct {
-	push any
-	end  func()
+	push, bare any
+	end        func()
 }
 
 // Wire erases the input's type.
-func (in In[T]) Wire() Wire { return Wire{in.Push, in.End} }
+func (in In[T]) Wire() Wire { return Wire{in.Push, in.bare, in.End} }
 
 // Out is where a step sends its items.
 type Out[T any] struct {
@@ -118,7 +119,7 @@ func (g *group) newNode(ctx context.Context, pt *part, exit Wire) *Node {
 	for _, out := range pt.outputs {
 		switch {
 		case pt.meter.Sink:
-			g.links[out] = &link{wire: In[struct{}]{func(_ struct{}, t *Ticket) { t.Ack() }, g.run.sinkEnded}.Wire()}
+			g.links[out] = &link{wire: In[struct{}]{Push: func(_ struct{}, t *Ticket) { t.Ack() }, End: g.run.sinkEnded}.Wire()}
 		case out.to == nil:
 			g.links[out] = &link{wire: exit}
 		}
@@ -178,7 +179,7 @@ func OpenInner[A, B any](n *Node, push func(B, *Ticket)) (in In[A], ok bool) {
 	finished := make(chan struct{})
 	g := newGroup(n.group.run, func() { close(finished) })
 	g.nested = true
-	ok = g.open(n.ctx, n.part.inner, In[B]{push, func() {}}.Wire())
+	ok = g.open(n.ctx, n.part.inner, In[B]{Push: push, End: func() {}}.Wire())
 	g.start()
 	entry := n.part.inner.entry
 	in.End = func() {

@@ -25,12 +25,7 @@ func (p Parallel[A]) Inline() bool { return p.Workers <= 1 }
 // Map returns an input that applies fn to each item and sends the result to out.
 func Map[A, B any](n *Node, p Parallel[A], fn func(context.Context, A) (B, error), out Out[B]) In[A] {
 	if p.Inline() {
-		c := NewCaller(n, fn)
-		return In[A]{End: out.End, Push: func(v A, t *Ticket) {
-			if result, ok := c.Call(v, t); ok {
-				out.Push(result, t)
-			}
-		}}
+		return fuse(n, fn, out)
 	}
 	w := &workers[A, B]{Parallel: p, n: n, out: out, inputs: NewGuard[A](n), results: NewGuard[B](n), alive: p.Workers, last: map[uint64]*job[A, B]{}}
 	w.work.L, w.room.L = &w.mu, &w.mu
