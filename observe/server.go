@@ -13,7 +13,7 @@ import (
 
 // Server serves a handler for a program that has no HTTP server of its own.
 type Server struct {
-	url   string
+	addr  net.TCPAddr
 	close func() error
 }
 
@@ -34,12 +34,7 @@ func Listen(addr string, handler http.Handler) (*Server, error) {
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, WriteTimeout: time.Minute, IdleTimeout: time.Minute}
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(listener) }()
-
-	at := *listener.Addr().(*net.TCPAddr)
-	if at.IP.IsUnspecified() {
-		at.IP = net.IPv4(127, 0, 0, 1)
-	}
-	return &Server{url: "http://" + at.String() + "/", close: sync.OnceValue(func() error {
+	return &Server{addr: *listener.Addr().(*net.TCPAddr), close: sync.OnceValue(func() error {
 		closing := server.Close()
 		if err := <-served; !errors.Is(err, http.ErrServerClosed) {
 			return err
@@ -49,7 +44,13 @@ func Listen(addr string, handler http.Handler) (*Server, error) {
 }
 
 // URL returns where a browser on this machine finds the handler. It ends in a slash.
-func (s *Server) URL() string { return s.url }
+func (s *Server) URL() string {
+	at := s.addr
+	if at.IP.IsUnspecified() {
+		at.IP = net.IPv4(127, 0, 0, 1)
+	}
+	return "http://" + at.String() + "/"
+}
 
 // Close stops serving and closes all connections, without waiting for any viewer.
 func (s *Server) Close() error { return s.close() }

@@ -10,7 +10,8 @@ import (
 // runs to the last @ of its word, or, if it cannot be taken for a port, to that of a later word.
 var (
 	userinfo = regexp.MustCompile(`(://[^\s:/\[]*):(?:\S*|\d*[^\d\s/:"',)][^@\n]*@\S*|\d*[^\d\s/:"',)][^@\n]*)@`)
-	query    = regexp.MustCompile(`(?i)([?&;_/](?:password|passwd|pass|pwd|loginpas|secret|token|key|apikey|signature)=)[^&\s"]+`)
+	// Cameras also take passwords in the query, and some even in the path.
+	query = regexp.MustCompile(`(?i)([?&;/_-](?:\w*pass\w*|\w*pw[ds]?|\w*token|\w*secret|\w*key|auth|sig|signature)=)[^&;\s"]+`)
 )
 
 // Text returns s with xxxxx in the place of each password. In doubt it hides too much.
