@@ -72,7 +72,7 @@ func pooled1080p(b *testing.B, format frame.Format) *frame.Frame {
 
 // eachBenchmark runs each op on a 1080p frame in the formats that people mostly have.
 func eachBenchmark(b *testing.B, run func(*testing.B, *frame.Frame, []gpustage.Op)) {
-	for _, format := range []frame.Format{frame.RGB, frame.Gray, frame.NV12} {
+	for _, format := range []frame.Format{frame.RGB, frame.Gray, frame.NV12, frame.RGBA} {
 		f := pooled1080p(b, format)
 		for _, c := range benchmarks() {
 			b.Run(format.String()+"/"+c.name, func(b *testing.B) { run(b, f, c.ops) })

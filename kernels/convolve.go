@@ -46,6 +46,7 @@ type stencil struct {
 	weights       []int32
 	columns, rows int
 	bias          int64
+	dropped       int // how many low bits of every weight are zero, so that the rest fits 16 bits; or 0
 }
 
 func newStencil(weights [][]float64, offset float64) (stencil, error) {
@@ -66,26 +67,64 @@ func newStencil(weights [][]float64, offset float64) (stencil, error) {
 			s.weights = append(s.weights, int32(math.Round(math.Ldexp(w, stencilBits))))
 		}
 	}
+	s.shorten()
 	return s, err
 }
 
+// shorten rounds the weights to 16 significant bits, which vector code needs, unless that could change a
+// result by a quarter or more.
+func (s *stencil) shorten() {
+	for drop := 1; drop <= stencilBits; drop++ {
+		short := make([]int32, len(s.weights))
+		largest, total, wrong := 0.0, math.Abs(float64(s.bias>>drop)), 0.0
+		for i, w := range s.weights {
+			v := math.Round(math.Ldexp(float64(w), -drop))
+			largest, total = max(largest, math.Abs(v)), total+255*math.Abs(v)
+			short[i] = int32(v) << drop
+			wrong += 255 * math.Abs(float64(w-short[i]))
+		}
+		if largest <= math.MaxInt16 && total <= math.MaxInt32 && wrong < 1<<stencilBits/4 {
+			s.weights, s.dropped = short, drop
+			return
+		}
+	}
+}
+
 func (s *stencil) twin(in frame.Layout) rowOp {
-	channels, margin := channelsOf(in), s.columns/2
+	channels := channelsOf(in)
+	lineBytes := (in.Width + s.columns/2*2) * channels
+	// Each weight that counts, and where its samples start among the window's rows.
+	var (
+		weights []int32
+		offsets []int
+		short   []int16
+	)
+	for i, w := range s.weights {
+		if w != 0 {
+			weights, short = append(weights, w), append(short, int16(w>>s.dropped))
+			offsets = append(offsets, i/s.columns*lineBytes+i%s.columns*channels)
+		}
+	}
+	for len(short) == 0 || len(short)%2 == 1 {
+		short, offsets = append(short, 0), append(offsets, 0)
+	}
 	return rowOp{
-		in: in, out: in.Packed(), reach: s.rows / 2, scratch: (9*in.Width + 2*margin) * channels,
+		in: in, out: in.Packed(), reach: s.rows / 2, scratch: 8*in.Width*channels + s.rows*lineBytes,
 		row: func(dst []byte, src rows, y int, scratch []byte) {
-			totals, scratch := pixel.Carve[int64](scratch, len(dst))
-			clear(totals)
+			totals, window := pixel.Carve[int64](scratch, len(dst))
 			for j := range s.rows {
-				line, _ := widen(scratch, src.at(pixel.Reflect(y+j-s.rows/2, in.Height)), channels, margin, pixel.Reflect)
-				for i, w := range s.weights[j*s.columns:][:s.columns] {
-					switch {
-					case w == 0:
-					case channels == 4:
-						addVisible(totals, line[4*i:], src.at(y), int64(w))
-					default:
-						addWeighted(totals, line[channels*i:], int64(w))
-					}
+				widen(window[j*lineBytes:], src.at(pixel.Reflect(y+j-s.rows/2, in.Height)), channels, s.columns/2, pixel.Reflect)
+			}
+			if s.dropped > 0 && channels < 4 {
+				row.Stencil(dst, window, offsets, short, int32(s.bias>>s.dropped), stencilBits-s.dropped)
+				return
+			}
+			clear(totals)
+			for k, w := range weights {
+				if channels == 4 {
+					addVisible(totals, window[offsets[k]:], src.at(y), int64(w))
+				} else {
+					addWeighted(totals, window[offsets[k]:], int64(w))
 				}
 			}
 			for x, total := range totals {

@@ -16,7 +16,10 @@ import (
 )
 
 var (
-	sharpen  = [][]float64{{0, -1, 0}, {-1, 5, -1}, {0, -1, 0}}
+	sharpen = [][]float64{{0, -1, 0}, {-1, 5, -1}, {0, -1, 0}}
+	// The large weights leave no 16 bits for the small ones.
+	fine     = [][]float64{{0.013, 1500, 0.31, 0, 0.2}}
+	wide     = [][]float64{{0.01, 0.02, 0.03, 0.025, 0.015, 0.005, 0.011}}
 	lopsided = [][]float64{{0.11, -0.7, 0, 0.3}, {0.9, 0.013, -0.2, 0.1}}
 )
 
@@ -37,6 +40,9 @@ var filters = map[string]struct {
 	"sobel":               {op: kernels.Sobel(), want: sobel, gray: true},
 	"sharpen":             {op: kernels.Convolve(sharpen, 0), want: convolved(sharpen, 0)},
 	"convolve 4x2":        {op: kernels.Convolve(lopsided, 40.2), want: convolved(lopsided, 40.2), tolerance: 1},
+	"convolve finely":     {op: kernels.Convolve(fine, -3e3), want: convolved(fine, -3e3), tolerance: 1},
+	"convolve 7x1":        {op: kernels.Convolve(wide, 0), want: convolved(wide, 0), tolerance: 1},
+	"convolve zeros":      {op: kernels.Convolve([][]float64{{0}}, 9), want: convolved([][]float64{{0}}, 9)},
 	"median 3":            {op: kernels.Median(3), want: ranked(3, 0.5)},
 	"median 5":            {op: kernels.Median(5), want: ranked(5, 0.5)},
 	"median 7":            {op: kernels.Median(7), want: ranked(7, 0.5)},

@@ -114,6 +114,7 @@ func TestGPUChainsAndWideWindowsEqualTheirTwins(t *testing.T) {
 	for _, op := range append(smoothingOps(), kernels.Median(31), kernels.Erode(255), kernels.Rotate(33)) {
 		requireSameOnBoth(t, frames, op)
 	}
+	requireSameOnBoth(t, anyFrames(newRand(), eightBit, [2]int{999, 3}, [2]int{3, 999}), kernels.Resize(2, 2))
 	requireSameOnBoth(t, twoCameras(layout(frame.RGB, 203, 101), 20), kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Sobel(), kernels.Motion(30, 0.2))
 }
 

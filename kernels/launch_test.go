@@ -18,6 +18,7 @@ import (
 	"github.com/penstock-go/penstock/internal/fakecuda"
 	"github.com/penstock-go/penstock/internal/pixel/pixeltest"
 	"github.com/penstock-go/penstock/internal/ptx"
+	"github.com/penstock-go/penstock/kernels"
 )
 
 //go:embed *.ptx
@@ -46,10 +47,11 @@ func TestEveryKernelIsLaunchedWithTheArgumentsItTakes(t *testing.T) {
 	}
 	require.NotEmpty(t, idle)
 
-	frames := []*frame.Frame{pixeltest.Blank(layout(frame.RGB, 9, 7)), pixeltest.Blank(layout(frame.I420, 8, 6))}
+	frames := []*frame.Frame{pixeltest.Blank(layout(frame.RGB, 9, 7)), pixeltest.Blank(layout(frame.RGBA, 8, 6))}
 	for _, op := range everyOp() {
 		runOn(t, gpustage.CUDA, frames, op)
 	}
+	runOn(t, gpustage.CUDA, []*frame.Frame{pixeltest.Blank(layout(frame.I420, 999, 2))}, kernels.Resize(2, 2))
 	_, err = through(t, drawStage(gpustage.CUDA, 1), detection{frames[0], hostile})
 	require.NoError(t, err)
 	assert.Empty(t, slices.Sorted(maps.Keys(idle)), "kernels that no op launched")

@@ -7,19 +7,27 @@ DEVICE unsigned add_differences(unsigned a, unsigned b, unsigned sum) {
     return sum;
 }
 
-// Windows of a known size stay in registers, four samples to a word. |v - (t-1)| - |v - t| is 1 where v
-// reaches t and -1 elsewhere, so two sums of differences count those that do.
-template <int SIZE, bool ALPHA> DEVICE u8 small_median(const Plane &src, int x, int y, int c) {
-    const int WORDS = (SIZE * SIZE + 3) / 4;
+DEVICE int least(int a, int b, int c) { return min(min(a, b), c); }
+DEVICE int most(int a, int b, int c) { return max(max(a, b), c); }
+DEVICE int middle(int a, int b, int c) { return max(min(a, b), min(max(a, b), c)); }
+
+// So few are quicker to sort.
+DEVICE u8 median_of(const unsigned (&v)[9]) {
+    return middle(most(least(v[0], v[1], v[2]), least(v[3], v[4], v[5]), least(v[6], v[7], v[8])),
+                  middle(middle(v[0], v[1], v[2]), middle(v[3], v[4], v[5]), middle(v[6], v[7], v[8])),
+                  least(most(v[0], v[1], v[2]), most(v[3], v[4], v[5]), most(v[6], v[7], v[8])));
+}
+
+// The samples go four to a word. |v - (t-1)| - |v - t| is 1 where v reaches t and -1 elsewhere, so two sums
+// of differences count those that do.
+template <int N> DEVICE u8 median_of(const unsigned (&v)[N]) {
+    const int WORDS = (N + 3) / 4;
     unsigned words[WORDS] = {}, median = 0;
 #pragma unroll
-    for (int i = 0; i < SIZE * SIZE; i++) {
-        const u8 *p = src.at(replicate(x + i % SIZE - SIZE / 2, src.width), replicate(y + i / SIZE - SIZE / 2, src.height));
-        words[i / 4] += (unsigned)(ALPHA && p[3] == 0 ? src.at(x, y) : p)[c] << (i % 4 * 8);
-    }
+    for (int i = 0; i < N; i++) words[i / 4] += v[i] << (i % 4 * 8);
 #pragma unroll
     for (unsigned bit = 0x80808080; bit >= 0x01010101; bit >>= 1) {
-        unsigned t = median + bit, below = 4 * WORDS, at = SIZE * SIZE;
+        unsigned t = median + bit, below = 4 * WORDS, at = N;
 #pragma unroll
         for (int i = 0; i < WORDS; i++) {
             below = add_differences(words[i], t - 0x01010101, below);
@@ -28,6 +36,17 @@ template <int SIZE, bool ALPHA> DEVICE u8 small_median(const Plane &src, int x, 
         if (below > at) median = t;
     }
     return median;
+}
+
+// Windows of a known size stay in registers.
+template <int SIZE, bool ALPHA> DEVICE u8 small_median(const Plane &src, int x, int y, int c) {
+    unsigned v[SIZE * SIZE];
+#pragma unroll
+    for (int i = 0; i < SIZE * SIZE; i++) {
+        const u8 *p = src.at(replicate(x + i % SIZE - SIZE / 2, src.width), replicate(y + i / SIZE - SIZE / 2, src.height));
+        v[i] = (ALPHA && p[3] == 0 ? src.at(x, y) : p)[c];
+    }
+    return median_of(v);
 }
 
 DEVICE u8 any_median(const Plane &src, int x, int y, int c, int size) {

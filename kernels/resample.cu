@@ -4,13 +4,15 @@
 // The fractional bits of the sums between the passes, which are shorts, or ints for RGBA.
 const int SUM_BITS = 6, ALPHA_BITS = 14;
 
-// As pixel.Axis.
+// As pixel.Axis, but with all first weights together, then all second ones, so that neighbouring threads
+// read neighbouring weights.
 struct Axis {
     const int *start;
     const short *weights;
+    i64 count;
     int taps, shift;
 
-    __device__ const short *at(int i) const { return weights + (i64)i * (taps + taps % 2); }
+    __device__ int weight(int i, int k) const { return weights[k * count + i]; }
 };
 
 // Each thread adds up four neighbouring bytes of a row. The rows of sums are padded to take that.
@@ -18,7 +20,6 @@ KERNEL weigh(Plane sums, Plane src, Axis axis) {
     int x = thread_x(), y = thread_y(), left = src.width * src.channels - 4 * x;
     if (left <= 0 || y >= sums.height) return;
     const u8 *p = src.row(axis.start[y]) + 4 * x;
-    const short *weights = axis.at(y);
     bool whole = left >= 4 && ((size_t)p | src.stride) % 4 == 0;
     auto load = [&](int k) {
         const u8 *q = p + (i64)k * src.stride;
@@ -28,7 +29,7 @@ KERNEL weigh(Plane sums, Plane src, Axis axis) {
         i64 r = 0, g = 0, b = 0, a = 0;
         for (int k = 0; k < axis.taps; k++) {
             uchar4 v = load(k);
-            int w = weights[k] * v.w;
+            int w = axis.weight(y, k) * v.w;
             r += (i64)w * v.x, g += (i64)w * v.y, b += (i64)w * v.z, a += w;
         }
         int s = axis.shift - ALPHA_BITS;
@@ -39,36 +40,60 @@ KERNEL weigh(Plane sums, Plane src, Axis axis) {
 #pragma unroll 4
     for (int k = 0; k < axis.taps; k++) {
         uchar4 v = load(k);
-        int w = weights[k];
+        int w = axis.weight(y, k);
         a += w * v.x, b += w * v.y, c += w * v.z, d += w * v.w;
     }
     ((short4 *)sums.row(y))[x] = {(short)(a >> s), (short)(b >> s), (short)(c >> s), (short)(d >> s)};
 }
 
-template <int CHANNELS, typename Sum>
-DEVICE void resample_pixel(u8 *out, const u8 *row, const Axis &axis, int x, const u8 *hidden = 0) {
-    const Sum *sums = (const Sum *)row + axis.start[x] * CHANNELS;
-    const short *weights = axis.at(x);
-    i64 total[CHANNELS] = {};
-#pragma unroll 4
-    for (int k = 0; k < axis.taps; k++)
-        for (int c = 0; c < CHANNELS; c++) total[c] += (i64)weights[k] * sums[k * CHANNELS + c];
-    int shift = axis.shift + (CHANNELS == 4 ? ALPHA_BITS : SUM_BITS);
+// Each thread of the second pass takes this many rows, which share their weights.
+const int ROWS = 4;
+
+template <int CHANNELS, typename Total> DEVICE void resample_column(const Plane &dst, const Plane &sums, const Axis &axis, int x, int top) {
+    const short *from[ROWS];
+    Total total[ROWS][CHANNELS] = {};
+    for (int j = 0; j < ROWS; j++) from[j] = (const short *)sums.row(min(top + j, dst.height - 1)) + axis.start[x] * CHANNELS;
+#pragma unroll 2
+    for (int k = 0; k < axis.taps; k++) {
+        Total w = axis.weight(x, k);
+        for (int j = 0; j < ROWS; j++)
+            for (int c = 0; c < CHANNELS; c++) total[j][c] += w * from[j][k * CHANNELS + c];
+    }
+    int shift = axis.shift + SUM_BITS;
 #pragma unroll
-    for (int c = 0; c < CHANNELS; c++)
-        out[c] = CHANNELS == 4 && c < 3 ? unweigh(total[c], total[CHANNELS - 1], hidden[c])
-                                        : clamp((total[c] + (1LL << (shift - 1))) >> shift);
+    for (int j = 0; j < ROWS; j++)
+        for (int c = 0; c < CHANNELS; c++)
+            if (top + j < dst.height) dst.row(top + j)[x * CHANNELS + c] = clamp((total[j][c] + (1 << (shift - 1))) >> shift);
 }
 
-// Only RGBA needs src and the vertical axis, for the colour of what is not visible.
-KERNEL resample(Plane dst, Plane sums, Axis axis, Plane src, Axis down) {
+template <typename Total> DEVICE void resample_any(const Plane &dst, const Plane &sums, const Axis &axis) {
+    int x = thread_x(), top = ROWS * thread_y();
+    if (!dst.holds(x, top)) return;
+    switch (dst.channels) {
+    case 1: return resample_column<1, Total>(dst, sums, axis, x, top);
+    case 2: return resample_column<2, Total>(dst, sums, axis, x, top);
+    default: return resample_column<3, Total>(dst, sums, axis, x, top);
+    }
+}
+
+// Totals fit an int if the weights have at most 16 fractional bits.
+KERNEL resample(Plane dst, Plane sums, Axis axis) { resample_any<int>(dst, sums, axis); }
+KERNEL resample_long(Plane dst, Plane sums, Axis axis) { resample_any<i64>(dst, sums, axis); }
+
+// What is not visible takes the colour in the middle of its source pixels.
+KERNEL resample_rgba(Plane dst, Plane sums, Axis axis, Plane src, Axis down) {
     int x = thread_x(), y = thread_y();
     if (!dst.holds(x, y)) return;
-    switch (dst.channels) {
-    case 1: return resample_pixel<1, short>(dst.at(x, y), sums.row(y), axis, x);
-    case 2: return resample_pixel<2, short>(dst.at(x, y), sums.row(y), axis, x);
-    case 3: return resample_pixel<3, short>(dst.at(x, y), sums.row(y), axis, x);
+    const int4 *from = (const int4 *)sums.row(y) + axis.start[x];
+    i64 r = 0, g = 0, b = 0, a = 0;
+    for (int k = 0; k < axis.taps; k++) {
+        int4 v = from[k];
+        i64 w = axis.weight(x, k);
+        r += w * v.x, g += w * v.y, b += w * v.z, a += w * v.w;
     }
-    const u8 *middle = src.at(axis.start[x] + axis.taps / 2, down.start[y] + down.taps / 2);
-    resample_pixel<4, int>(dst.at(x, y), sums.row(y), axis, x, middle);
+    const u8 *hidden = src.at(axis.start[x] + axis.taps / 2, down.start[y] + down.taps / 2);
+    int shift = axis.shift + ALPHA_BITS;
+    u8 *out = dst.at(x, y);
+    out[0] = unweigh(r, a, hidden[0]), out[1] = unweigh(g, a, hidden[1]), out[2] = unweigh(b, a, hidden[2]);
+    out[3] = clamp((a + (1LL << (shift - 1))) >> shift);
 }

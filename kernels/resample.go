@@ -19,8 +19,7 @@ var (
 func planResample(out frame.Layout, resizer pixel.Resizer) gpustage.Plan {
 	plan := gpustage.Plan{Out: gpustage.Frames(out)}
 	for _, r := range resizer {
-		plan.Tables = append(plan.Tables,
-			gpustage.Bytes(r.X.Start), gpustage.Bytes(r.X.Weights), gpustage.Bytes(r.Y.Start), gpustage.Bytes(r.Y.Weights))
+		plan.Tables = append(plan.Tables, gpustage.Bytes(r.X.Start), byTap(&r.X), gpustage.Bytes(r.Y.Start), byTap(&r.Y))
 	}
 	plan.Launch = func(c *gpustage.Call) error {
 		for i := range resizer {
@@ -40,11 +39,23 @@ func planResample(out frame.Layout, resizer pixel.Resizer) gpustage.Plan {
 // axis is the Axis of resample.cu.
 type axis struct {
 	start, weights cuda.Ptr
+	count          int64
 	taps, shift    int32
 }
 
+// byTap returns the weights in the order that the kernels read them.
+func byTap(a *pixel.Axis) []byte {
+	weights := make([]int16, a.Taps*len(a.Start))
+	for i := range a.Start {
+		for k, w := range a.At(i)[:a.Taps] {
+			weights[k*len(a.Start)+i] = w
+		}
+	}
+	return gpustage.Bytes(weights)
+}
+
 func axisOf(c *gpustage.Call, a *pixel.Axis, table int) axis {
-	return axis{c.Table(table), c.Table(table + 1), int32(a.Taps), int32(a.Shift)}
+	return axis{c.Table(table), c.Table(table + 1), int64(len(a.Start)), int32(a.Taps), int32(a.Shift)}
 }
 
 func launchResample(c *gpustage.Call, r *pixel.Resampler, table int) error {
@@ -64,5 +75,12 @@ func launchResample(c *gpustage.Call, r *pixel.Resampler, table int) error {
 		return err
 	}
 	args := cuda.Value(planes(c, dst, sums), across)
-	return c.Launch(resampleModule.Kernel("resample"), dst.pixels(), cuda.Value(cuda.Value(args, src), down))
+	kernel, shape := "resample", cover(int(dst.width), divideUp(r.Dst.Rows, 4))
+	switch {
+	case r.Channels == 4:
+		kernel, shape, args = "resample_rgba", dst.pixels(), cuda.Value(cuda.Value(args, src), down)
+	case r.X.Shift > 16:
+		kernel = "resample_long"
+	}
+	return c.Launch(resampleModule.Kernel(kernel), shape, args)
 }

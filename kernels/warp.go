@@ -96,6 +96,7 @@ func (w *warper) launch(c *gpustage.Call) error {
 // The conversions of products keep the compiler from fusing them with sums, which would change the bytes.
 func (w *warper) twin(work *gpustage.Work) error {
 	m, channels, out := &w.matrix, int(w.dst.channels), work.Out
+	stride, lastX, lastY := int(w.src.stride), uint(w.src.width-1), uint(w.src.height-1)
 	for row := range w.dst.height {
 		y := float64(row)
 		u0, v0, w0 := float64(m[1]*y)+m[2], float64(m[4]*y)+m[5], float64(m[7]*y)+m[8]
@@ -104,11 +105,25 @@ func (w *warper) twin(work *gpustage.Work) error {
 			scale := 1 / (float64(m[6]*x) + w0)
 			u := w.fix(float64((float64(m[0]*x)+u0)*scale), w.src.width)
 			v := w.fix(float64((float64(m[3]*x)+v0)*scale), w.src.height)
-			w.sample(out[:channels], work.In, u, v)
+			if left, top := int(u>>warpBits)-2, int(v>>warpBits)-2; channels < 4 && uint(left) < lastX && uint(top) < lastY {
+				at := top*stride + left*channels
+				between(out[:channels], work.In[at:], work.In[at+stride:], int(u&(warpOne-1)), int(v&(warpOne-1)))
+			} else {
+				w.sample(out[:channels], work.In, u, v)
+			}
 			out = out[channels:]
 		}
 	}
 	return nil
+}
+
+// between is sample for a position with two pixels of the source above it and two below, and no alpha.
+func between(dst, above, below []byte, fx, fy int) {
+	for c := range dst {
+		top := int(above[c])*(warpOne-fx) + int(above[c+len(dst)])*fx
+		bottom := int(below[c])*(warpOne-fx) + int(below[c+len(dst)])*fx
+		dst[c] = byte((top*(warpOne-fy) + bottom*fy + warpOne*warpOne/2) >> (2 * warpBits))
+	}
 }
 
 // fix is that of warp.cu.

@@ -42,20 +42,22 @@ type samples [3][]byte
 
 // workRows is the scratch memory of a converter.
 type workRows struct {
-	in, out samples
-	above   [2][]byte // the chroma of the row above
-	halves  [2][]byte // subsampled chroma
+	in, out      samples
+	above        [2][]byte // the chroma of the row above
+	halves       [2][]byte // subsampled chroma
+	luma, chroma []byte    // the even and the odd bytes of YUYV, whose rows have an even width
 }
 
 // Scratch returns the bytes of scratch memory that Run and GrayRow need.
-func (c *Converter) Scratch() int { return 10 * c.src.Width }
+func (c *Converter) Scratch() int { return 12 * (c.src.Width + 1) }
 
 func (c *Converter) carve(scratch []byte) workRows {
 	w := c.src.Width
-	at := func(i int) []byte { return scratch[i*w:][:w] }
+	at := func(i int) []byte { return scratch[i*(w+1):][:w] }
 	return workRows{
 		in: samples{at(0), at(1), at(2)}, out: samples{at(3), at(4), at(5)},
 		above: [2][]byte{at(6), at(7)}, halves: [2][]byte{at(8)[:(w+1)/2], at(9)[:(w+1)/2]},
+		luma: at(10)[:w+w%2], chroma: at(11)[:w+w%2],
 	}
 }
 

@@ -30,10 +30,10 @@ func (c *Converter) pack(dst []byte, y int, s samples, w *workRows) {
 	case frame.YUYV:
 		row.Halve(w.halves[0], s[1], s[1])
 		row.Halve(w.halves[1], s[2], s[2])
-		for x, u := range w.halves[0] {
-			pair := first[4*x:][:4]
-			pair[0], pair[1], pair[2], pair[3] = s[0][2*x], u, s[0][min(2*x+1, len(s[0])-1)], w.halves[1][x]
-		}
+		row.Merge2(w.chroma, w.halves[0], w.halves[1])
+		copy(w.luma, s[0])
+		w.luma[len(w.luma)-1] = s[0][len(s[0])-1]
+		row.Merge2(first, w.luma, w.chroma)
 	case frame.GrayFloat32, frame.RGBFloat32:
 		for i := range f.Planes() {
 			toFloats(c.dst.row(dst, i, y), s[i])

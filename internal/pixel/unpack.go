@@ -34,10 +34,11 @@ func (c *Converter) unpack(src []byte, y int, w *workRows) samples {
 		}
 		in[0] = first
 	case frame.YUYV:
-		for x := range in[0] {
-			pair := first[x/2*4:][:4]
-			in[0][x], in[1][x], in[2][x] = first[2*x], pair[1], pair[3]
-		}
+		row.Split2(w.luma, w.chroma, first)
+		row.Split2(w.halves[0], w.halves[1], w.chroma)
+		row.Double(in[1], w.halves[0])
+		row.Double(in[2], w.halves[1])
+		in[0] = w.luma[:len(in[0])]
 	case frame.GrayFloat32:
 		fromFloats(in[0], first)
 		return samples{in[0], in[0], in[0]}

@@ -12,25 +12,45 @@ const (
 // Weigh is a vertical pass: it adds up the rows that start at the given offsets in pix. The weights, an
 // even number, have shift fractional bits.
 func Weigh(sums []int16, pix []byte, offsets []int, weights []int16, shift int) {
-	offsets = offsets[:len(weights)]
-	for _, at := range offsets {
-		_ = pix[at:][:len(sums)]
-	}
+	checkRows(pix, offsets[:len(weights)], len(sums))
 	shift = (shift - SumBits) & 31
-	// Blocks keep the accumulators in the cache and the bounds checks out of the inner loop.
-	var block [256]int32
-	for x := weighVectors(sums, pix, offsets, weights, shift); x < len(sums); x += len(block) {
-		acc := block[:min(len(block), len(sums)-x)]
-		clear(acc)
-		for k, w := range weights {
-			if w != 0 {
-				addScaled(acc, pix[offsets[k]+x:], int32(w))
-			}
-		}
-		for i, v := range acc {
+	for x := weighVectors(sums, pix, offsets, weights, shift); x < len(sums); x += blockLen {
+		var block [blockLen]int32
+		for i, v := range addRows(block[:min(blockLen, len(sums)-x)], pix[x:], offsets, weights) {
 			sums[x+i] = int16((v + 1<<(shift-1)) >> shift)
 		}
 	}
+}
+
+// Stencil is Weigh for a whole filter at once: it gives (sum + bias) >> shift, clamped. The sum must fit
+// 32 bits.
+func Stencil(dst, pix []byte, offsets []int, weights []int16, bias int32, shift int) {
+	checkRows(pix, offsets[:len(weights)], len(dst))
+	for x := stencilVectors(dst, pix, offsets, weights, bias, shift); x < len(dst); x += blockLen {
+		var block [blockLen]int32
+		for i, v := range addRows(block[:min(blockLen, len(dst)-x)], pix[x:], offsets, weights) {
+			dst[x+i] = Clamp((v + bias) >> (shift & 31))
+		}
+	}
+}
+
+// checkRows makes the bounds checks that assembly does not.
+func checkRows(pix []byte, offsets []int, n int) {
+	for _, at := range offsets {
+		_ = pix[at:][:n]
+	}
+}
+
+// Working in blocks keeps the accumulators in the cache and bounds checks out of the inner loops.
+const blockLen = 256
+
+func addRows(acc []int32, pix []byte, offsets []int, weights []int16) []int32 {
+	for k, w := range weights {
+		if w != 0 {
+			addScaled(acc, pix[offsets[k]:], int32(w))
+		}
+	}
+	return acc
 }
 
 func addScaled[T byte | int16](acc []int32, src []T, weight int32) {
@@ -44,10 +64,9 @@ func addScaled[T byte | int16](acc []int32, src []T, weight int32) {
 func Slide(dst []byte, sums []int16, step int, weights []int16, shift int) {
 	sums = sums[:len(dst)+(len(weights)-1)*step]
 	shift = (shift + SumBits) & 31
-	var block [256]int32
-	for x := slideVectors(dst, sums, step, weights, shift); x < len(dst); x += len(block) {
-		acc := block[:min(len(block), len(dst)-x)]
-		clear(acc)
+	for x := slideVectors(dst, sums, step, weights, shift); x < len(dst); x += blockLen {
+		var block [blockLen]int32
+		acc := block[:min(blockLen, len(dst)-x)]
 		for k, w := range weights {
 			if w != 0 {
 				addScaled(acc, sums[x+k*step:], int32(w))

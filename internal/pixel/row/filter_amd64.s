@@ -3,37 +3,56 @@
 #include "textflag.h"
 #include "vector_amd64.h"
 
+// ADD_ROWS leaves as words in Y0 and Y2 the sums of 32 bytes of the rows at SI plus the offsets at DX, for
+// the R9 pairs of weights at R8. It moves SI on.
+#define ADD_ROWS \
+	START_SUMS;                    \
+	XORQ         BX, BX;           \
+pair:                              \
+	LEAQ         (BX)(BX*1), R11;  \
+	MOVQ         0(DX)(R11*8), R10; \
+	MOVQ         8(DX)(R11*8), R11; \
+	VMOVDQU      (SI)(R10*1), Y4;  \
+	VMOVDQU      (SI)(R11*1), Y8;  \
+	VPBROADCASTD (R8)(BX*4), Y9;   \
+	PAIR_BYTES(Y8);                \
+	ADD_PAIRS(Y9);                 \
+	INCQ         BX;               \
+	CMPQ         BX, R9;           \
+	JB           pair;             \
+	END_SUMS;                      \
+	ADDQ         $32, SI
+
 TEXT ·weighAVX2(SB), NOSPLIT, $0-56
 	MOVQ  shift+48(FP), AX
 	ROUNDING
 	THREE_ROWS(n+0(FP), sums+8(FP), pix+16(FP), offsets+24(FP))
 	MOVQ  weights+32(FP), R8
 	MOVQ  pairs+40(FP), R9
-	SHLQ  $1, R9
 	VPXOR Y15, Y15, Y15
 
 loop:
-	START_SUMS
-	XORQ BX, BX
-
-pair:
-	MOVQ         0(DX)(BX*8), R10
-	MOVQ         8(DX)(BX*8), R11
-	VMOVDQU      (SI)(R10*1), Y4
-	VMOVDQU      (SI)(R11*1), Y8
-	VPBROADCASTD (R8)(BX*2), Y9
-	PAIR_BYTES(Y8)
-	ADD_PAIRS(Y9)
-	ADDQ         $2, BX
-	CMPQ         BX, R9
-	JB           pair
-
-	END_SUMS
+	ADD_ROWS
 	VPERM2I128 $0x20, Y2, Y0, Y1
 	VPERM2I128 $0x31, Y2, Y0, Y3
 	VMOVDQU    Y1, 0(DI)(AX*2)
 	VMOVDQU    Y3, 32(DI)(AX*2)
-	ADDQ       $32, SI
+	NEXT(32, loop)
+
+TEXT ·stencilAVX2(SB), NOSPLIT, $0-64
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), offsets+24(FP))
+	MOVQ         weights+32(FP), R8
+	MOVQ         pairs+40(FP), R9
+	VMOVQ        shift+48(FP), X13
+	VMOVQ        bias+56(FP), X14
+	VPBROADCASTD X13, Y13
+	VPBROADCASTD X14, Y14
+	VPXOR        Y15, Y15, Y15
+
+loop:
+	ADD_ROWS
+	VPACKUSWB Y2, Y0, Y0
+	VMOVDQU   Y0, (DI)(AX*1)
 	NEXT(32, loop)
 
 TEXT ·slideAVX2(SB), NOSPLIT, $0-56

@@ -75,6 +75,14 @@ func weighVectors(sums []int16, pix []byte, offsets []int, weights []int16, shif
 	return n
 }
 
+func stencilVectors(dst, pix []byte, offsets []int, weights []int16, bias int32, shift int) int {
+	n := whole(len(dst), 32)
+	if n > 0 {
+		stencilAVX2(n, &dst[0], &pix[0], &offsets[0], &weights[0], len(weights)/2, shift, int(bias))
+	}
+	return n
+}
+
 func slideVectors(dst []byte, sums []int16, step int, weights []int16, shift int) int {
 	n := whole(len(dst), 32)
 	if n > 0 {
@@ -127,6 +135,9 @@ func merge3AVX2(n int, a, b, c, packed *byte, shuffles *[3][3]shuffle)
 
 //go:noescape
 func weighAVX2(n int, sums *int16, pix *byte, offsets *int, weights *int16, pairs, shift int)
+
+//go:noescape
+func stencilAVX2(n int, dst, pix *byte, offsets *int, weights *int16, pairs, shift, bias int)
 
 //go:noescape
 func slideAVX2(n int, dst *byte, sums *int16, step int, weights *int16, pairs, shift int)

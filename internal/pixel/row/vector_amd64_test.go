@@ -58,6 +58,10 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 			out[2*i], out[2*i+1] = byte(s), byte(s>>8)
 		}
 	},
+	"Stencil": func(r *rand.Rand, out []byte, n int) {
+		taps := 2 + 2*r.IntN(8)
+		Stencil(out[:n], noise(r, n+taps), r.Perm(taps), randomWeights(r, taps), r.Int32N(1<<22)-1<<21, 4+r.IntN(12))
+	},
 	"Slide": func(r *rand.Rand, out []byte, n int) {
 		taps, step := 2+2*r.IntN(4), 1+r.IntN(3)
 		Slide(out[:n], randomSums(r, n+(taps-1)*step), step, randomWeights(r, taps), 14)

@@ -11,6 +11,7 @@ func halveVectors(_, _, _ []byte) int                                           
 func weighVectors(_ []int16, _ []byte, _ []int, _ []int16, _ int) int             { return 0 }
 func slideVectors(_ []byte, _ []int16, _ int, _ []int16, _ int) int               { return 0 }
 func resampleVectors(_ []byte, _ []int16, _ int, _ []int32, _ []int16, _ int) int { return 0 }
+func stencilVectors(_, _ []byte, _ []int, _ []int16, _ int32, _ int) int          { return 0 }
 func sobelVectors(_, _, _, _ []byte) int                                          { return 0 }
 func minVectors(_, _, _ []byte) int                                               { return 0 }
 func maxVectors(_, _, _ []byte) int                                               { return 0 }
