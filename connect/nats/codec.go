@@ -1,0 +1,100 @@
+package nats
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+
+	natsgo "github.com/nats-io/nats.go"
+)
+
+// The headers of docs/message-format.md.
+const (
+	version = "1"
+
+	versionHeader = "Penstock-Version"
+	typeHeader    = "Content-Type"
+	fieldsHeader  = "Penstock-Fields"
+	objectHeader  = "Penstock-Object"
+	failureHeader = "Penstock-Failure"
+	idHeader      = "Nats-Msg-Id"
+)
+
+const (
+	maxBody   = 1 << 30
+	maxFields = 16 << 10
+)
+
+// Message is an item as it travels.
+type Message struct {
+	Type   string     // a media type, such as "application/json"; may be empty
+	Fields url.Values // any text, up to 16 KiB once percent-encoded; may be nil
+	Body   []byte     // up to 1 GiB
+}
+
+// Codec turns items into messages and back. A source needs only Decode, and a sink only Encode. An error of
+// either fails that one item.
+type Codec[T any] struct {
+	// Encode borrows its item. The message may share the item's memory.
+	Encode func(T) (Message, error)
+	// Decode is called on several goroutines at once. The item may share the message's memory, which nobody
+	// may change. A buffer that is new in the item is handed over with it.
+	Decode func(Message) (T, error)
+}
+
+// JSON sends items as encoding/json writes them.
+func JSON[T any]() Codec[T] {
+	return Codec[T]{
+		Encode: func(v T) (Message, error) {
+			body, err := json.Marshal(v)
+			return Message{Type: "application/json", Body: body}, err
+		},
+		Decode: func(m Message) (v T, err error) {
+			err = json.Unmarshal(m.Body, &v)
+			return v, err
+		},
+	}
+}
+
+// Bytes sends each item as the body of a message.
+func Bytes() Codec[[]byte] {
+	return Codec[[]byte]{
+		Encode: func(b []byte) (Message, error) { return Message{Body: b}, nil },
+		Decode: func(m Message) ([]byte, error) { return m.Body, nil },
+	}
+}
+
+func (m Message) header(id string) (natsgo.Header, error) {
+	h := natsgo.Header{versionHeader: {version}, idHeader: {id}}
+	if m.Type != "" {
+		h.Set(typeHeader, m.Type)
+	}
+	fields := m.Fields.Encode()
+	if fields != "" {
+		h.Set(fieldsHeader, fields)
+	}
+	switch {
+	case len(m.Body) > maxBody:
+		return nil, fmt.Errorf("a message may have up to %d bytes, got %d", maxBody, len(m.Body))
+	case len(fields) > maxFields:
+		return nil, fmt.Errorf("the fields of a message may have up to %d bytes, got %d", maxFields, len(fields))
+	case len(m.Type) > 255 || strings.ContainsAny(m.Type, "\r\n"):
+		return nil, fmt.Errorf("the type of a message must be one short line, got %.80q", m.Type)
+	}
+	return h, nil
+}
+
+// parse takes a message without a version for the first, so that any client can publish a plain body.
+func parse(h natsgo.Header, body []byte) (m Message, err error) {
+	if v := h.Get(versionHeader); v != "" && v != version {
+		return m, fmt.Errorf("the message has format version %.20q, and this program reads %s: upgrade it", v, version)
+	}
+	if fields := h.Get(fieldsHeader); fields != "" {
+		if m.Fields, err = url.ParseQuery(fields); err != nil {
+			return m, fmt.Errorf("header %s: %w", fieldsHeader, err)
+		}
+	}
+	m.Type, m.Body = h.Get(typeHeader), body
+	return m, nil
+}

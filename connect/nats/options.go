@@ -1,0 +1,150 @@
+package nats
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	natsgo "github.com/nats-io/nats.go"
+)
+
+// maxPatience keeps the time between storing an object and its message well below orphanAge.
+const maxPatience = 20 * time.Minute
+
+// Option tunes a [Source] or a [Sink]. One that is for sources only is an error from Run when given to a sink.
+type Option struct {
+	sourceOnly string // its name, if so
+	err        error
+	apply      func(*settings)
+}
+
+type settings struct {
+	connect      []natsgo.Option
+	create       bool
+	replicas     int
+	patience     time.Duration
+	consumer     string
+	ackWait      time.Duration // 0 leaves it to the consumer
+	attempts     int
+	deadLetter   string
+	maxHeld      int
+	idle         time.Duration
+	keepObjects  bool
+	ackOnReceipt bool
+}
+
+func configure(opts []Option, source bool) (settings, error) {
+	s := settings{patience: 2 * time.Minute, attempts: 5, maxHeld: 1024}
+	for _, o := range opts {
+		switch {
+		case o.err != nil:
+			return s, o.err
+		case o.sourceOnly != "" && !source:
+			return s, fmt.Errorf("%s is an option of sources, not of sinks", o.sourceOnly)
+		case o.apply != nil:
+			o.apply(&s)
+		}
+	}
+	return s, nil
+}
+
+func within[N ~int | ~int64](what string, n, least, most N) error {
+	if n < least || n > most {
+		return fmt.Errorf("%s must be from %v to %v, got %v", what, least, most, n)
+	}
+	return nil
+}
+
+// Connect passes options to nats.go, such as its UserCredentials, RootCAs and ClientCert. Its handlers for
+// errors and for closing are Penstock's.
+func Connect(opts ...natsgo.Option) Option {
+	o := Option{apply: func(s *settings) { s.connect = append(s.connect, opts...) }}
+	if slices.ContainsFunc(opts, func(o natsgo.Option) bool { return o == nil }) {
+		o.err = errors.New("an option of Connect is nil")
+	}
+	return o
+}
+
+// Create makes the stream if it is missing, as a work queue on disk, and adds the subject if the stream lacks it.
+func Create() Option { return Option{apply: func(s *settings) { s.create = true }} }
+
+// Replicas is how many copies a stream that [Create] makes has. The default is 3 in a cluster, and otherwise 1.
+func Replicas(n int) Option {
+	return Option{err: within("replicas", n, 1, 5), apply: func(s *settings) { s.replicas = n }}
+}
+
+// Patience is how long a running source or sink waits for a server that is away, or a stream that is full,
+// before it fails the run. The default is 2 minutes, and the most is 20.
+func Patience(limit time.Duration) Option {
+	return Option{err: within("patience", limit, time.Second, maxPatience), apply: func(s *settings) { s.patience = limit }}
+}
+
+// Consumer names a source's durable consumer, which is made if it is missing. Sources with the same consumer
+// share the messages, and each consumer gets them all. The default is named after the subject.
+func Consumer(name string) Option {
+	return Option{"Consumer", checkName("consumer", name), func(s *settings) { s.consumer = name }}
+}
+
+// AckWait is how long the server waits for word from a worker before it gives its messages to another. It
+// changes an existing consumer too. Without it, a new consumer has 30 seconds and an existing one keeps its own.
+func AckWait(limit time.Duration) Option {
+	return Option{"AckWait", within("ack wait", limit, 100*time.Millisecond, 24*time.Hour), func(s *settings) { s.ackWait = limit }}
+}
+
+// Attempts is how often a message may fail, on all workers together, before it goes to the dead-letter
+// subject. The default is 5. Being handed back by a drain, a cancel or a full queue does not count.
+func Attempts(n int) Option {
+	return Option{"Attempts", within("attempts", n, 1, 1_000_000), func(s *settings) { s.attempts = n }}
+}
+
+// DeadLetter is the subject for messages that keep failing, by default penstock.dead.STREAM.CONSUMER. If no
+// stream has that subject when the first one comes, the stream STREAM-dead is made for it.
+func DeadLetter(subject string) Option {
+	return Option{"DeadLetter", checkSubject("dead-letter subject", subject, false), func(s *settings) { s.deadLetter = subject }}
+}
+
+// MaxHeld bounds the messages that a source has fetched and not yet acked, by default to 1024. A batch or
+// window that waits for more than that can leave only by its time limit.
+func MaxHeld(n int) Option {
+	return Option{"MaxHeld", within("max held", n, 1, 1_000_000), func(s *settings) { s.maxHeld = n }}
+}
+
+// Idle ends a source's stream once no message has come for that long, none waits in the stream, and no other
+// worker holds one. Without it a source runs until it is drained.
+func Idle(quiet time.Duration) Option {
+	return Option{"Idle", within("idle", quiet, time.Millisecond, 24*time.Hour), func(s *settings) { s.idle = quiet }}
+}
+
+// KeepObjects leaves the body of a large message in the object store for as long as the stream keeps the
+// message, for consumers that are made later. Without it, it is removed once all present consumers have acked.
+func KeepObjects() Option {
+	return Option{"KeepObjects", nil, func(s *settings) { s.keepObjects = true }}
+}
+
+// AckOnReceipt acks each message as it enters the pipeline, so that a sink which confirms only at the end,
+// such as a video file, may follow. What is in the pipeline when it fails or is killed is then lost.
+func AckOnReceipt() Option {
+	return Option{"AckOnReceipt", nil, func(s *settings) { s.ackOnReceipt = true }}
+}
+
+// describe checks all that can be checked without a server.
+func describe[T any](at Endpoint, codec Codec[T], opts []Option, source bool) (settings, error) {
+	s, err := configure(opts, source)
+	err = cmp.Or(at.check(source), err)
+	switch {
+	case err != nil:
+	case source && codec.Decode == nil:
+		err = errors.New("the codec has no Decode function")
+	case !source && codec.Encode == nil:
+		err = errors.New("the codec has no Encode function")
+	case source:
+		s.consumer = cmp.Or(s.consumer, consumerFor(at.Subject))
+		s.deadLetter = cmp.Or(s.deadLetter, "penstock.dead."+at.Stream+"."+s.consumer)
+		if matches(at.Subject, s.deadLetter) {
+			err = fmt.Errorf("subject %q includes the dead-letter subject %q: choose another", at.Subject, s.deadLetter)
+		}
+	}
+	return s, err
+}

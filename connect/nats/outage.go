@@ -1,0 +1,60 @@
+package nats
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// missing is an error that says that the stream or consumer is no longer as it was.
+type missing struct{ error }
+
+// absence is what is known of an outage.
+type absence struct {
+	checked, missingSince time.Time
+	noted                 bool
+}
+
+// judge returns an error if the trouble, which has lasted for waited, is one to end the run for.
+func (l *link) judge(ctx context.Context, a *absence, waited time.Duration, trouble error, exists func(context.Context) error) error {
+	if trouble == nil {
+		if a.noted {
+			l.n.Note("connection", "")
+		}
+		*a = absence{}
+		return nil
+	}
+	if err := l.lost(); err != nil {
+		return err
+	}
+	if waited >= l.patience {
+		return l.gaveUp(l.patience, trouble)
+	}
+	if waited < time.Second || time.Since(a.checked) < time.Second {
+		return nil
+	}
+	if !a.noted {
+		l.n.Log().Warn().Err(trouble).Str("server", l.hosts).Msg("waiting for NATS")
+	}
+	a.checked, a.noted = time.Now(), true
+	l.n.Note("connection", fmt.Sprintf("waiting for stream %q at %s: %v", l.Stream, l.hosts, trouble))
+	if !l.conn.IsConnected() {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, farewell/2)
+	defer cancel()
+	err := exists(ctx)
+	_, changed := errors.AsType[missing](err)
+	switch {
+	case !changed && !errors.Is(err, jetstream.ErrStreamNotFound) && !errors.Is(err, jetstream.ErrConsumerNotFound):
+		a.missingSince = time.Time{}
+	case a.missingSince.IsZero():
+		a.missingSince = time.Now()
+	case time.Since(a.missingSince) >= goneLimit:
+		return fmt.Errorf("stream %q at %s was deleted or changed while in use: %w", l.Stream, l.hosts, err)
+	}
+	return nil
+}

@@ -1,0 +1,243 @@
+package nats
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	natsgo "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	pullExpiry = time.Second
+	pullLost   = pullExpiry + 1500*time.Millisecond
+
+	// A source fetches ahead what the pipeline finished in the last one to two beats, within these bounds.
+	beat       = 50 * time.Millisecond
+	mostAhead  = 512
+	leastHeavy = 4 // so that they are decoded side by side from the start
+	mostHeavy  = 16
+)
+
+// puller fetches messages. It speaks the pull protocol itself: nats.go's Messages asks for more as messages
+// are read rather than finished, and its Fetch, when cancelled, strands what is under way until the ack wait is over.
+type puller[T any] struct {
+	*keeper
+	prepare func(*delivery) *decoded[T]
+	inbox   string
+	sub     *natsgo.Subscription
+	closed  chan struct{} // once sub has delivered its last
+	arrived bell
+
+	// Under the keeper's lock:
+	waiting     []*decoded[T]
+	stopped     bool
+	heavy       bool // the latest message was
+	request     int  // the number of the latest request
+	owed        int  // messages that it may still bring
+	asked       time.Time
+	heard       time.Time // the latest sign that the consumer works
+	lastMessage time.Time
+	trouble     error
+}
+
+func newPuller[T any](l *link, prepare func(*delivery) *decoded[T]) (*puller[T], error) {
+	var config jetstream.ConsumerConfig
+	err := l.starting(func(ctx context.Context) (err error) {
+		config, err = l.findConsumer(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	p := &puller[T]{keeper: newKeeper(l, config), prepare: prepare, inbox: l.conn.NewInbox() + ".", closed: make(chan struct{}), arrived: make(bell, 1)}
+	if p.sub, err = l.conn.Subscribe(p.inbox+"*", p.receive); err != nil {
+		return nil, err
+	}
+	p.sub.SetClosedHandler(func(string) { close(p.closed) })
+	return p, p.sub.SetPendingLimits(-1, -1) // The requests bound it.
+}
+
+// pull keeps a request open whenever there is room, until ctx ends or the source is idle.
+func (p *puller[T]) pull(ctx context.Context) error {
+	var gone absence
+	p.mu.Lock()
+	p.heard, p.lastMessage = time.Now(), time.Now()
+	p.mu.Unlock()
+	for tick, beats := time.Tick(beat), 0; ctx.Err() == nil; {
+		p.ask()
+		select {
+		case <-p.room:
+		case <-ctx.Done():
+		case <-tick:
+			waited, quiet, trouble := p.pulse()
+			if err := p.judge(ctx, &gone, waited, trouble, p.consumerExists); err != nil {
+				return err
+			}
+			if beats++; p.idle > 0 && quiet >= p.idle && beats%4 == 0 && p.exhausted(ctx) {
+				return nil
+			}
+		}
+	}
+	return nil
+}
+
+func (p *puller[T]) ask() {
+	connected := p.conn.IsConnected() // Requests that piled up meanwhile would all be answered at once.
+	p.mu.Lock()
+	ahead := min(max(p.finished[0]+p.finished[1], 1), mostAhead)
+	if p.heavy {
+		ahead = min(max(ahead, leastHeavy), mostHeavy)
+	}
+	batch := min(ahead-len(p.waiting), p.maxHeld-len(p.held), cmp.Or(p.config.MaxRequestBatch, mostAhead))
+	// While enough waits, a larger request later is cheaper than a small one now.
+	if p.owed > 0 || batch <= 0 || !connected || 2*len(p.waiting) > ahead {
+		p.mu.Unlock()
+		return
+	}
+	p.request++
+	p.owed, p.asked = batch, time.Now()
+	reply := p.inbox + strconv.Itoa(p.request)
+	p.mu.Unlock()
+	body := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, min(pullExpiry, cmp.Or(p.config.MaxRequestExpires, pullExpiry)))
+	_ = p.conn.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+p.Stream+"."+p.consumer, reply, body) // It is asked again unless it is answered.
+}
+
+// pulse starts a new beat. It returns for how long the consumer has not answered, for how long no message has
+// come or waited, and what is wrong.
+func (p *puller[T]) pulse() (waited, quiet time.Duration, trouble error) {
+	connected, now := p.conn.IsConnected(), time.Now()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.finished = [2]int{0, p.finished[0]}
+	switch {
+	case !connected:
+		p.owed, p.trouble = 0, natsgo.ErrDisconnected
+	case p.owed == 0 && (len(p.waiting) > 0 || len(p.held) >= p.maxHeld):
+		p.heard, p.trouble = now, nil // It was not asked.
+	case p.owed > 0 && now.Sub(p.asked) > pullLost:
+		p.owed, p.trouble = 0, cmp.Or(p.trouble, natsgo.ErrTimeout)
+	}
+	if len(p.waiting) > 0 {
+		p.lastMessage = now
+	}
+	return now.Sub(p.heard), now.Sub(p.lastMessage), p.trouble
+}
+
+func (p *puller[T]) consumerExists(ctx context.Context) error {
+	_, err := p.js.Consumer(ctx, p.Stream, p.consumer)
+	return err
+}
+
+// exhausted reports whether all that the consumer has left is in this pipeline, which may hold it until the end.
+func (p *puller[T]) exhausted(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, farewell)
+	defer cancel()
+	c, err := p.js.Consumer(ctx, p.Stream, p.consumer)
+	if err != nil {
+		return false
+	}
+	info := c.CachedInfo()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// What is in the pipeline may yet fail and come again, so it gets as long to finish as a message gets to come.
+	return info.NumPending == 0 && info.NumAckPending == len(p.held) && len(p.waiting) == 0 && p.closing == 0 &&
+		time.Since(p.lastMessage) >= p.idle && (len(p.held) == 0 || time.Since(p.lastSettled) >= p.idle)
+}
+
+func (p *puller[T]) receive(m *natsgo.Msg) {
+	if m.Reply == "" {
+		p.status(m)
+		return
+	}
+	d, err := newDelivery(m)
+	if err != nil {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.heard, p.asked, p.lastMessage, p.trouble, p.heavy = d.extended, d.extended, d.extended, nil, d.heavy()
+	if p.owed = max(0, p.owed-1); p.owed == 0 {
+		p.room.ring()
+	}
+	switch first := p.held[d.seq]; {
+	case p.stopped:
+		p.tell(d.reply, nak)
+	case first != nil && first.stored == d.stored:
+		first.reply = d.reply // The server lost track of it, as in a restart. It need not be worked on twice.
+	default:
+		p.held[d.seq] = d
+		p.waiting = append(p.waiting, p.prepare(d))
+		p.arrived.ring()
+	}
+}
+
+// status hears why a request has ended.
+func (p *puller[T]) status(m *natsgo.Msg) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if m.Subject != p.inbox+strconv.Itoa(p.request) {
+		return
+	}
+	p.owed = 0
+	switch code, text := m.Header.Get("Status"), m.Header.Get("Description"); code {
+	case "404", "408":
+		p.heard, p.trouble = time.Now(), nil
+		p.room.ring()
+	default: // The next beat asks again.
+		p.trouble = errors.New(strings.ToLower(cmp.Or(text, "the consumer does not answer")))
+	}
+}
+
+// next waits for a message, and returns nil once ctx has ended.
+func (p *puller[T]) next(ctx context.Context) *decoded[T] {
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		if len(p.waiting) > 0 {
+			w := p.waiting[0]
+			p.waiting[0], p.waiting = nil, p.waiting[1:]
+			if p.owed == 0 {
+				p.room.ring()
+			}
+			p.mu.Unlock()
+			return w
+		}
+		p.mu.Unlock()
+		select {
+		case <-p.arrived:
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+func (p *puller[T]) inPipeline() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.held) - len(p.waiting) - p.closing
+}
+
+// stopPulling returns the messages that were never given. It first withdraws the open request, or else the
+// server would answer it with the very messages that are handed back.
+func (p *puller[T]) stopPulling() []*decoded[T] {
+	p.ending.Store(true)
+	if p.conn.IsConnected() && p.sub.Drain() == nil {
+		select {
+		case <-p.closed:
+		case <-time.After(farewell / 2):
+		}
+	} else {
+		_ = p.sub.Unsubscribe()
+	}
+	p.n.Note("connection", "")
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	left := p.waiting
+	p.waiting, p.stopped = nil, true
+	return left
+}

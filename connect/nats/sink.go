@@ -1,0 +1,290 @@
+package nats
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	natsgo "github.com/nats-io/nats.go"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+const (
+	sinkWindow      = 256
+	sinkWindowBytes = 16 << 20
+)
+
+// Sink publishes each item to the endpoint's subject, and confirms it once the stream has stored it. A body
+// that is too large for the server goes into the stream's object bucket, which is made if it is missing.
+//
+// After a source that waits for acks, a message's id derives from that of its input (see stage.Receipt.ID),
+// so such a source's ids must differ from those of all others that publish to the subject. Otherwise it is
+// new. A server that is away, or a stream that is full, fails no item: the sink sends again, up to its [Patience].
+//
+// Its counters are "duplicates", "resent" and "objects". It takes [Connect], [Create], [Replicas] and [Patience].
+func Sink[T any](at Endpoint, codec Codec[T], opts ...Option) pipeline.Sink[T] {
+	s, err := describe(at, codec, opts, false)
+	step := flow.Step{Kind: "publish", Err: err, Fallible: true, Retries: true}
+	return pipeline.Sink[T](flow.NewSink(step, func(n *flow.Node, done flow.Out[struct{}]) (in flow.In[T], err error) {
+		l, err := dial(n, at, s)
+		if err != nil {
+			return in, err
+		}
+		p := &publisher[T]{
+			link: l, done: done, acked: n.Acked(), run: rand.Text(), inbox: l.conn.NewInbox() + ".",
+			pending: map[uint64]*outgoing[T]{}, room: make(bell, 1), ended: make(chan struct{}), tidying: newCrew(),
+			duplicates: n.Counter("duplicates"), resent: n.Counter("resent"), objects: n.Counter("objects"),
+		}
+		p.caller = flow.NewCaller(n, func(_ context.Context, v T) (Message, error) { return codec.Encode(v) })
+		if _, err = l.conn.Subscribe(p.inbox+"*", p.answered); err != nil {
+			return in, err
+		}
+		n.Go(p.watch)
+		return flow.In[T]{Push: p.push, End: p.end}, nil
+	}))
+}
+
+// publisher keeps its own table of unconfirmed messages, because nats.go's fails them all at a reconnect,
+// where the right thing is to send them again, in order.
+type publisher[T any] struct {
+	*link
+	caller  *flow.Caller[T, Message]
+	done    flow.Out[struct{}]
+	acked   bool
+	run     string // the stem of ids that derive from no input
+	inbox   string
+	count   uint64
+	room    bell
+	ended   chan struct{}
+	tidying *crew
+
+	duplicates, resent, objects *atomic.Int64
+
+	// sending keeps an item from being released while its memory is being sent again.
+	sending  sync.RWMutex
+	settling sync.WaitGroup
+	mu       sync.Mutex
+	pending  map[uint64]*outgoing[T]
+	bytes    int
+}
+
+type outgoing[T any] struct {
+	natsgo.Msg
+	item   T
+	ticket *flow.Ticket
+	first  time.Time
+
+	// Under the publisher's lock:
+	due     time.Time     // when to send it again
+	timeout time.Duration // for the next answer
+	trouble error
+}
+
+func (p *publisher[T]) push(v T, t *flow.Ticket) {
+	p.count++
+	o := &outgoing[T]{item: v, ticket: t, timeout: callTimeout}
+	o.Subject, o.Reply = p.Subject, p.inbox+strconv.FormatUint(p.count, 36)
+	m, err := p.caller.Try(v, nil)
+	if o.Data = m.Body; err == nil {
+		o.Header, err = m.header(p.id(t))
+	}
+	if err == nil && !p.home.fits(&o.Msg) {
+		p.objects.Add(1)
+		start := time.Now()
+		err = flow.Fatal(p.n.Do(func() error { return p.home.stow(p.n.Context(), &o.Msg) }))
+		p.n.Busy.Add(int64(time.Since(start)))
+		if err == nil && !p.home.fits(&o.Msg) {
+			err = errors.New("its headers alone are more than the stream or the server takes")
+		}
+	}
+	if err != nil {
+		p.caller.Fail(v, t, err)
+		return
+	}
+	if !p.await(sinkWindow - 1) {
+		p.caller.Discard(v, t)
+		return
+	}
+	p.sending.RLock()
+	defer p.sending.RUnlock()
+	o.first = time.Now()
+	o.due = o.first.Add(o.timeout)
+	p.settling.Add(1)
+	p.mu.Lock()
+	p.pending[p.count] = o
+	p.bytes += len(o.Data)
+	p.mu.Unlock()
+	_ = p.conn.PublishMsg(&o.Msg) // It is sent again unless it is confirmed.
+}
+
+func (p *publisher[T]) id(t *flow.Ticket) string {
+	if p.acked {
+		if id := t.ID(); id != "" {
+			// A header loses line breaks and outer spaces, which would make different ids the same.
+			if strings.ContainsFunc(id, func(r rune) bool { return r <= ' ' || r == '"' }) {
+				id = strconv.Quote(id)
+			}
+			return id + "@" + p.Subject
+		}
+	}
+	return p.run + "." + strconv.FormatUint(p.count, 10)
+}
+
+// await waits until at most that many messages are unconfirmed, and reports false if the run is cancelled first.
+func (p *publisher[T]) await(most int) bool {
+	for {
+		p.mu.Lock()
+		ok := len(p.pending) <= most && p.bytes < sinkWindowBytes
+		p.mu.Unlock()
+		if ok || p.n.Stopped() {
+			return !p.n.Stopped()
+		}
+		start := time.Now()
+		p.n.Enter()
+		select {
+		case <-p.room:
+		case <-p.n.Context().Done():
+		}
+		p.n.Leave()
+		p.n.Busy.Add(int64(time.Since(start)))
+	}
+}
+
+func (p *publisher[T]) answered(reply *natsgo.Msg) {
+	key, _ := strconv.ParseUint(strings.TrimPrefix(reply.Subject, p.inbox), 36, 64) // 0 is no message's
+	ack, err := readAck(reply)
+	if err == nil && ack.Stream != p.Stream {
+		p.n.Fail(fmt.Errorf("subject %q goes to stream %q, not to %q", p.Subject, ack.Stream, p.Stream))
+		return
+	}
+	unfit := hasCode(err, errMessageSize, errHeaderSize)
+	p.mu.Lock()
+	o := p.pending[key]
+	switch {
+	case o == nil:
+	case err == nil || unfit:
+		delete(p.pending, key)
+		p.bytes -= len(o.Data)
+	default:
+		o.trouble, o.due = err, time.Now().Add(retryPause)
+		o = nil
+	}
+	p.mu.Unlock()
+	if o == nil {
+		return
+	}
+	defer p.settling.Done()
+	p.room.ring()
+	if ack.Duplicate {
+		p.duplicate(o, ack.Sequence)
+	}
+	if p.caller.Holds() {
+		p.sending.Lock()
+		p.sending.Unlock() //nolint:staticcheck,gocritic // It only waits for a send that began before the answer.
+	}
+	if unfit {
+		p.caller.Fail(o.item, o.ticket, err)
+		return
+	}
+	p.caller.Release(o.item)
+	p.done.Push(struct{}{}, o.ticket)
+}
+
+func (p *publisher[T]) duplicate(o *outgoing[T], original uint64) {
+	p.duplicates.Add(1)
+	if name := o.Header.Get(objectHeader); name != "" {
+		p.tidying.Go(func() { _ = p.home.dropCopy(p.tidying.ctx, name, original) }) // or else a sweep finds it
+	}
+}
+
+// watch sends again what is overdue, and fails the run when the patience is spent.
+func (p *publisher[T]) watch() {
+	var gone absence
+	reconnects := p.conn.Stats().Reconnects
+	for tick := time.Tick(retryPause); ; {
+		select {
+		case <-tick:
+		case <-p.ended:
+			return
+		case <-p.n.Context().Done():
+			return
+		}
+		now := p.conn.Stats().Reconnects
+		waited, trouble := p.resend(now != reconnects)
+		reconnects = now
+		if err := p.judge(p.n.Context(), &gone, waited, trouble, p.streamExists); err != nil {
+			p.n.Fail(err)
+		}
+	}
+}
+
+func (p *publisher[T]) streamExists(ctx context.Context) error {
+	stream, err := p.js.Stream(ctx, p.Stream)
+	if err == nil && !takes(stream.CachedInfo().Config, p.Subject) {
+		if err = (missing{fmt.Errorf("stream %q does not take subject %q", p.Stream, p.Subject)}); p.create {
+			_, _ = p.findStream(ctx) // A rival's update has undone this sink's. The next check tells how it went.
+		}
+	}
+	return err
+}
+
+// resend returns how long the oldest message has waited, and why if it is overdue.
+func (p *publisher[T]) resend(all bool) (waited time.Duration, trouble error) {
+	p.sending.RLock()
+	defer p.sending.RUnlock()
+	connected, now := p.conn.IsConnected(), time.Now()
+	var again []*outgoing[T]
+	p.mu.Lock()
+	for i, key := range slices.Sorted(maps.Keys(p.pending)) {
+		o := p.pending[key]
+		if connected && (all || now.After(o.due)) {
+			if o.trouble == nil || errors.Is(o.trouble, natsgo.ErrTimeout) {
+				o.trouble, o.timeout = natsgo.ErrTimeout, min(o.timeout*3/2, 15*time.Second)
+			}
+			o.due = now.Add(o.timeout)
+			again = append(again, o)
+		}
+		if i == 0 {
+			if waited, trouble = now.Sub(o.first), o.trouble; !connected {
+				trouble = natsgo.ErrDisconnected
+			}
+		}
+	}
+	p.mu.Unlock()
+	p.resent.Add(int64(len(again)))
+	for _, o := range again {
+		_ = p.conn.PublishMsg(&o.Msg)
+	}
+	return waited, trouble
+}
+
+func (p *publisher[T]) end() {
+	p.await(0)
+	close(p.ended)
+	p.sending.Lock()
+	p.mu.Lock()
+	left := p.pending
+	p.pending = nil
+	p.mu.Unlock()
+	p.sending.Unlock()
+	for _, key := range slices.Sorted(maps.Keys(left)) {
+		p.caller.Discard(left[key].item, left[key].ticket)
+		p.settling.Done()
+	}
+	p.settling.Wait()
+	ctx, cancel := p.lastWord()
+	defer cancel()
+	p.tidying.finish(ctx)
+	p.n.Note("connection", "")
+	p.done.End()
+}

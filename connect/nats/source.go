@@ -1,0 +1,169 @@
+package nats
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// heavyBytes is the size from which messages are decoded side by side.
+const heavyBytes = 16 << 10
+
+// Source gives the messages of the endpoint's subject, through a durable pull consumer. It runs until it is
+// drained, and then hands back at once what it has fetched but not yet given.
+//
+// A message is acked when all that derives from it is accounted for. One that fails, in the codec or in a
+// stage without an error policy, is delivered again after a pause, and after its [Attempts] goes to the
+// [DeadLetter] subject with its error. So does one that keeps killing its worker.
+//
+// Its counters are "redelivered", "handed back" and "dead letters". It takes every [Option].
+func Source[T any](at Endpoint, codec Codec[T], opts ...Option) pipeline.Stream[T] {
+	s, err := describe(at, codec, opts, true)
+	step := flow.Step{Kind: "pull", Err: err, Acks: !s.ackOnReceipt}
+	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
+		l, err := dial(n, at, s)
+		if err != nil {
+			return nil, err
+		}
+		src := &source[T]{codec: codec, decoding: newCrew(), redelivered: n.Counter("redelivered")}
+		if src.puller, err = newPuller(l, src.prepare); err != nil {
+			return nil, err
+		}
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", l.Stream, l.consumer, src.config.Metadata[birthKey]))
+		src.stem = fmt.Sprintf("%x.", sum[:8])
+		src.feed = flow.NewFeed(n, flow.Output[T](n, 0), 0)
+		n.Go(func() { src.feed.Run(src.produce) }, src.feed.End)
+		return nil, nil
+	}
+	return pipeline.Stream[T](flow.Junction[T](step, 1)[0])
+}
+
+type source[T any] struct {
+	*puller[T]
+	codec       Codec[T]
+	feed        *flow.Feed[T]
+	decoding    *crew
+	stem        string
+	redelivered *atomic.Int64
+}
+
+// decoded is what a waiting message becomes.
+type decoded[T any] struct {
+	*delivery
+	ready chan struct{} // nil if it is decoded in its turn
+	value T
+	err   error
+}
+
+func (s *source[T]) produce(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	var fetching sync.WaitGroup
+	var err error
+	fetching.Go(func() {
+		defer stop()
+		err = s.pull(ctx)
+		// Here, and not on the goroutine that gives, which a slow stage may hold up for long.
+		left := s.stopPulling()
+		for _, w := range left {
+			s.handBack(w.delivery)
+		}
+		s.decoding.dismiss()
+		for _, w := range left {
+			if w.ready != nil && w.err == nil {
+				s.feed.Release(w.value)
+			}
+		}
+	})
+	func() {
+		defer fetching.Wait()
+		defer stop()
+		for w := s.next(ctx); w != nil; w = s.next(ctx) {
+			s.give(ctx, w)
+		}
+	}()
+	return err
+}
+
+// prepare is called for each message as it arrives, under the puller's lock.
+func (s *source[T]) prepare(d *delivery) *decoded[T] {
+	w := &decoded[T]{delivery: d}
+	if d.heavy() && !s.suspect(d) {
+		w.ready = make(chan struct{})
+		s.decoding.Go(func() {
+			defer close(w.ready)
+			s.decode(s.decoding.ctx, w)
+		})
+	}
+	return w
+}
+
+func (s *source[T]) decode(ctx context.Context, w *decoded[T]) {
+	w.err = flow.Protect(func() error {
+		body, err := s.home.body(ctx, w.msg)
+		if err != nil {
+			return err
+		}
+		m, err := parse(w.msg.Header, body)
+		if err == nil {
+			w.value, err = s.codec.Decode(m)
+		}
+		return err
+	})
+}
+
+func (s *source[T]) give(ctx context.Context, w *decoded[T]) {
+	d := w.delivery
+	if d.deliveries > 1 {
+		s.redelivered.Add(1)
+	}
+	if s.suspect(d) {
+		s.awaitAlone(ctx, 1)
+		if !s.accuse(ctx, d) {
+			return
+		}
+		defer s.awaitAlone(ctx, 0)
+	}
+	if w.ready == nil {
+		s.decode(ctx, w)
+	} else {
+		<-w.ready
+	}
+	switch {
+	case w.err != nil && ctx.Err() != nil:
+		s.handBack(d)
+	case w.err != nil && !blames(w.err):
+		s.n.Fail(w.err)
+		s.handBack(d)
+	case w.err != nil:
+		err := s.n.Wrap(fmt.Errorf("message %d of stream %q: %w", d.seq, s.Stream, w.err))
+		s.n.ItemFailed(err, true)
+		s.settle(d, err)
+	case s.ackOnReceipt && ctx.Err() != nil:
+		s.feed.Release(w.value)
+		s.handBack(d)
+	case s.ackOnReceipt:
+		s.settle(d, nil)
+		s.feed.Give(w.value, flow.NewTicket("", true, func(error) {}))
+	default:
+		// The time at which the stream stored the message sets it apart from those of an earlier stream of that name.
+		id := s.stem + strconv.FormatUint(d.seq, 10) + "." + strconv.FormatInt(d.stored, 10)
+		s.feed.Give(w.value, flow.NewTicket(id, true, func(err error) { s.settle(d, err) }))
+	}
+}
+
+// awaitAlone waits until no more than that many messages are in the pipeline, so that if the process dies it
+// is known of which. It does not wait for long, since a batch may be waiting for more.
+func (s *source[T]) awaitAlone(ctx context.Context, most int) {
+	for start := time.Now(); s.inPipeline() > most && time.Since(start) < min(s.config.AckWait, 5*time.Second); {
+		if s.n.Sleep(ctx, time.Millisecond) != nil {
+			return
+		}
+	}
+}
