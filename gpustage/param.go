@@ -1,6 +1,7 @@
 package gpustage
 
 import (
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"unsafe"
@@ -11,7 +12,10 @@ import (
 type Param[T any] struct{ value atomic.Pointer[T] }
 
 // AnyParam is a [Param] of any type.
-type AnyParam interface{ load() unsafe.Pointer }
+type AnyParam interface {
+	load() unsafe.Pointer
+	elem() reflect.Type
+}
 
 // NewParam returns a parameter with its first value.
 func NewParam[T any](first T) *Param[T] {
@@ -24,6 +28,8 @@ func NewParam[T any](first T) *Param[T] {
 func (p *Param[T]) Set(value T) { p.value.Store(&value) }
 
 func (p *Param[T]) load() unsafe.Pointer { return unsafe.Pointer(p.value.Load()) }
+
+func (*Param[T]) elem() reflect.Type { return reflect.TypeFor[T]() }
 
 // A Turn is a [Call] or a [Work].
 type Turn interface{ settings() *settings }

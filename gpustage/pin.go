@@ -41,7 +41,33 @@ func register(memory []byte) (undo func() error, err error) {
 	if err := ctx.Register(memory); err != nil {
 		return nil, cmp.Or(err, ctx.Close())
 	}
-	return func() error { return cmp.Or(ctx.Unregister(memory), ctx.Close()) }, nil
+	return func() error {
+		unregistered.Add(1)
+		return cmp.Or(ctx.Unregister(memory), ctx.Close())
+	}, nil
+}
+
+// unregistered counts the registrations that have ended, each of which may have freed an address for other memory.
+var unregistered atomic.Int64
+
+// addresses remembers where one device's kernels reach registered memory, which takes three calls to ask.
+type addresses struct {
+	known map[uintptr]cuda.Ptr
+	as    int64 // of this count of unregistered
+}
+
+func (a *addresses) find(ctx *cuda.Context, host []byte) (p cuda.Ptr, err error) {
+	const most = 1024
+	if now := unregistered.Load(); a.known == nil || now != a.as || len(a.known) > most {
+		a.known, a.as = map[uintptr]cuda.Ptr{}, now
+	}
+	key := uintptr(unsafe.Pointer(&host[0]))
+	if p = a.known[key]; p == 0 {
+		if p, err = ctx.Mapped(host); err == nil {
+			a.known[key] = p
+		}
+	}
+	return p, err
 }
 
 // cannotPin reports whether err says that memory cannot be pinned, rather than that something is broken.

@@ -166,13 +166,13 @@ func (p port) loadMeta(item unsafe.Pointer, m *frame.Meta) {
 	}
 }
 
-// source returns the Source of the frame at the port.
+// source returns the Source of the frame at the port. Each still is its own, so for those it is their folder.
 func (p port) source(item unsafe.Pointer) string {
 	f, coded := p.frame(item)
 	if coded != nil {
-		return coded.Source
+		return strings.TrimSuffix(coded.Source, coded.Name)
 	}
-	return f.Source
+	return strings.TrimSuffix(f.Source, f.Name)
 }
 
 // store writes the finished datum d to the port, which takes a reference of its own.

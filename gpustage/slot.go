@@ -22,6 +22,7 @@ type slot struct {
 	done    *cuda.Event
 	memory  arena
 	staging arena
+	mapped  addresses
 	call    Call
 	copying copyTask
 	timer   timer

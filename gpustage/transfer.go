@@ -93,8 +93,8 @@ func (s *slot) copyDatumIn(d *datum, direct bool) error {
 	}
 	from, err := s.pinned(d, direct)
 	if err == nil && from.host == nil {
-		if from, err = s.stage(len(d.host)); err == nil {
-			s.device.engine.copier.copy(&s.copying, from.host, d.host)
+		if from, err = s.staging.take(len(d.host)); err == nil {
+			s.stage(from.host, d.host)
 		}
 	}
 	switch {
@@ -116,17 +116,18 @@ func (s *slot) pinned(d *datum, mapped bool) (c chunk, err error) {
 		return c, err
 	}
 	if c.host = d.host; mapped && uintptr(unsafe.Pointer(&d.host[0]))%itemAlign == 0 {
-		c.ptr, err = s.device.ctx.Mapped(d.host)
+		c.ptr, err = s.mapped.find(s.device.ctx, d.host)
 	}
 	return c, err
 }
 
-// stage returns staging memory for one datum, and counts it if it would have been worth avoiding.
-func (s *slot) stage(size int) (chunk, error) {
-	if size >= smallBytes {
-		s.device.engine.stats.staged.Add(1)
+// stage copies between staging memory and an item's, and counts that if it would have been worth avoiding.
+func (s *slot) stage(dst, src []byte) {
+	e := s.device.engine
+	if len(src) >= smallBytes {
+		e.stats.staged.Add(1)
 	}
-	return s.staging.take(size)
+	e.copier.copy(&s.copying, dst, src)
 }
 
 // upload copies data to device memory by way of staging memory.
@@ -226,7 +227,7 @@ func (s *slot) destination(d *datum, v *value, mapped bool) (to chunk, err error
 			return to, err
 		}
 	}
-	to, err = s.stage(size)
+	to, err = s.staging.take(size)
 	d.staged = to.host
 	return to, err
 }
@@ -292,6 +293,6 @@ func (s *slot) collectDatum(it *item, v *value, d *datum) {
 		d.allocate(v, d.used)
 	}
 	if d.staged != nil {
-		s.device.engine.copier.copy(&s.copying, d.host, d.staged[:d.used*v.elemSize])
+		s.stage(d.host, d.staged[:d.used*v.elemSize])
 	}
 }
