@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/penstock-go/penstock/internal/benchcases"
+)
+
+type benchCommand struct {
+	JSON  bool     `help:"Print the results as one JSON object."`
+	JPEG  string   `placeholder:"FILE" help:"The picture for the thumbnails case."`
+	Cases []string `arg:"" optional:"" name:"case" help:"The cases to run. Without any, all that this machine can."`
+}
+
+// Help is the long text of penstock bench --help.
+func (*benchCommand) Help() string {
+	var text strings.Builder
+	text.WriteString("The cases, with * on those that need a GPU:\n\n")
+	for _, c := range benchcases.All() {
+		name := c.Name
+		if c.NeedsGPU {
+			name += " *"
+		}
+		fmt.Fprintf(&text, "  %-18s %s\n", name, c.About)
+	}
+	return text.String()
+}
+
+func (c *benchCommand) Run() error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	table := os.Stdout
+	if c.JSON {
+		table = os.Stderr
+	}
+	report, err := benchcases.Run(ctx, c.Cases, benchcases.Options{JPEG: c.JPEG, Progress: func(name string, r benchcases.Result) {
+		fmt.Fprintf(table, "%-18s %9s a second  %5.2f cores", name, figure(r.PerSecond), r.CPUCores)
+		if r.P50 > 0 {
+			fmt.Fprintf(table, "  p50 %s µs  p99 %s µs", figure(r.P50), figure(r.P99))
+		}
+		fmt.Fprintln(table)
+	}})
+	switch {
+	case len(report.Cases) == 0:
+	case c.JSON:
+		err = errors.Join(err, json.NewEncoder(os.Stdout).Encode(report))
+	default:
+		fmt.Printf("%-18s %s\n", "device", report.Device)
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/penstock-go/penstock/config"
+)
+
+func registry() *config.Registry { return config.NewRegistry() }
+
+// pipelineFlags say which pipeline a command is about.
+type pipelineFlags struct {
+	File   string   `arg:"" optional:"" help:"A pipeline file."`
+	In     *string  `placeholder:"X" help:"The input, in the place of the file's source: a file, folder, glob, URL, camera or -."`
+	Stage  []string `placeholder:"YAML" sep:"none" help:"A stage, such as 'resize: {width: 640}'. Repeat it for more. They take the place of the file's stages."`
+	Out    *string  `placeholder:"Y" help:"The output, in the place of the file's sink: x.png, x.jpg, x.mp4, x.y4m, x.mjpeg, x.npy, dir/, dir/*.jpg or -."`
+	Device *string  `placeholder:"auto|cpu|cuda" help:"Where the ops run. A list such as cuda:0,1 uses several GPUs."`
+}
+
+func (f *pipelineFlags) load() (*config.File, error) {
+	if err := f.checkArguments(); err != nil {
+		return nil, err
+	}
+	opts := []config.Option{config.Instead(f.Stage...), config.KeepGoing()}
+	if f.In != nil {
+		opts = append(opts, config.In(*f.In))
+	}
+	if f.Out != nil {
+		opts = append(opts, config.Out(*f.Out))
+	}
+	if f.Device != nil {
+		opts = append(opts, config.Device(*f.Device))
+	}
+	if f.File == "" {
+		return registry().Parse("", nil, opts...)
+	}
+	return registry().Load(f.File, opts...)
+}
+
+// checkArguments knows the usual ways in which something else ends up in the place of the pipeline file.
+func (f *pipelineFlags) checkArguments() error {
+	isMedia := slices.Contains([]string{".png", ".jpg", ".jpeg", ".mp4", ".y4m", ".mjpeg"}, strings.ToLower(filepath.Ext(f.File)))
+	if info, err := os.Stat(f.File); err == nil && info.IsDir() {
+		isMedia = true
+	}
+	switch {
+	case f.File == "" && f.In == nil && f.Out == nil && len(f.Stage) == 0:
+		return errors.New("name a pipeline file, or give --in, --stage and --out")
+	case isMedia && f.In == nil:
+		return fmt.Errorf("%s is not a pipeline file; to read from it, write --in before it", f.File)
+	case isMedia:
+		return fmt.Errorf("unexpected argument %s; put quotes around a glob, or the shell expands it", f.File)
+	}
+	return nil
+}
+
+type checkCommand struct{ pipelineFlags }
+
+func (c *checkCommand) Run() error {
+	file, err := c.load()
+	if err != nil {
+		return err
+	}
+	name := c.File
+	if name == "" {
+		name = file.Name()
+	}
+	_, err = fmt.Printf("%s: ok\n", name)
+	return err
+}
+
+type schemaCommand struct{}
+
+func (schemaCommand) Run() error {
+	schema, err := registry().Schema()
+	if err == nil {
+		_, err = os.Stdout.Write(schema)
+	}
+	return err
+}
+
+type referenceCommand struct{}
+
+func (referenceCommand) Run() error {
+	page, err := registry().Reference()
+	if err == nil {
+		_, err = os.Stdout.WriteString(page)
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/penstock-go/penstock/internal/redact"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// screen keeps lines from several goroutines and the progress bar out of each other's way.
+type screen struct {
+	out      *os.File
+	quiet    bool
+	terminal bool
+	troubles map[string]string // why each live source was down when last seen
+
+	mu      sync.Mutex
+	bar     *progressbar.ProgressBar
+	counted bool // the bar has a total
+}
+
+func newScreen(out *os.File, quiet bool) *screen {
+	terminal := term.IsTerminal(int(out.Fd())) && os.Getenv("TERM") != "dumb"
+	return &screen{out: out, quiet: quiet, terminal: terminal, troubles: map[string]string{}}
+}
+
+// say prints what is not an error.
+func (s *screen) say(text string) {
+	if !s.quiet {
+		s.print(text)
+	}
+}
+
+func (s *screen) print(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erase()
+	fmt.Fprintln(s.out, redact.Text(text))
+}
+
+// Write takes a line of the log.
+func (s *screen) Write(line []byte) (int, error) {
+	s.print(strings.TrimSuffix(string(line), "\n"))
+	return len(line), nil
+}
+
+// erase also takes away the ^C that a terminal echoes behind the bar.
+func (s *screen) erase() {
+	if s.bar != nil {
+		fmt.Fprint(s.out, "\r\x1b[K")
+	}
+}
+
+func (s *screen) update(stats pipeline.Stats) {
+	var read, total int64
+	counted, state := true, ""
+	for _, st := range stats.Stages {
+		if len(st.Inputs) > 0 {
+			continue
+		}
+		read, total, counted = read+st.Out, total+st.Total, counted && st.Total > 0
+		if st.Notes["state"] != "" {
+			state = st.Notes["state"]
+		}
+		if trouble := st.Notes["connection"]; trouble != s.troubles[st.Name] {
+			if s.troubles[st.Name] = trouble; trouble != "" {
+				s.say(st.Name + ": " + trouble)
+			}
+		}
+	}
+	if stats.Draining && !counted {
+		state = "stopping"
+	}
+	if s.terminal && !s.quiet {
+		s.draw(read, total, counted, state)
+	}
+}
+
+func (s *screen) draw(read, total int64, counted bool, state string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// A total may be an estimate, and the last items are still under way when they have been read. So the bar
+	// is never let finish.
+	total = max(total, read+1)
+	if !counted {
+		total = -1
+	}
+	if s.bar == nil || counted != s.counted {
+		s.erase()
+		s.counted = counted
+		s.bar = progressbar.NewOptions64(total, progressbar.OptionSetWriter(s.out), progressbar.OptionSetWidth(20),
+			progressbar.OptionShowCount(), progressbar.OptionShowIts(), progressbar.OptionSetItsString("items"),
+			progressbar.OptionUseANSICodes(true), progressbar.OptionSpinnerType(9), progressbar.OptionSetSpinnerChangeInterval(0))
+	}
+	if counted && total != s.bar.GetMax64() {
+		s.bar.ChangeMax64(total)
+	}
+	s.bar.Describe(state)
+	_ = s.bar.Set64(read) // A bar that cannot be drawn is no reason to stop.
+}
+
+func (s *screen) finish() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.erase()
+	s.bar = nil
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+// summary is what a run comes to.
+type summary struct {
+	pipeline.Stats
+	in, out, filtered, dropped, failed int64
+}
+
+func summarize(stats pipeline.Stats, failed int64) summary {
+	s := summary{Stats: stats, failed: failed}
+	for _, st := range stats.Stages {
+		if len(st.Inputs) == 0 {
+			s.in += st.Out
+		}
+		if st.Sink {
+			s.out += st.Out
+		}
+		s.filtered += st.Filtered
+		s.dropped += st.Dropped
+	}
+	return s
+}
+
+func row(label, text string) string { return fmt.Sprintf("  %-11s %s", label, text) }
+
+func (s summary) text(name string) string {
+	counts := fmt.Sprintf("%s: %s in, %d out", name, items(s.in), s.out)
+	for _, lost := range []struct {
+		n    int64
+		what string
+	}{{s.filtered, "filtered out"}, {s.dropped, "dropped"}, {s.failed, "failed"}} {
+		if lost.n > 0 {
+			counts += fmt.Sprintf(", %d %s", lost.n, lost.what)
+		}
+	}
+	headline := fmt.Sprintf("%s; %v, %s a second", counts, rounded(s.Elapsed), figure(float64(s.in)/max(s.Elapsed, 1).Seconds()))
+	return strings.Join(slices.Concat([]string{headline}, s.sinks(), s.devices(), s.bottleneck(), s.gpuTimes(), s.notes()), "\n")
+}
+
+func (s summary) sinks() (rows []string) {
+	for _, st := range s.Stages {
+		if st.Sink {
+			rows = append(rows, row("sink", st.Name+": "+items(st.Out)))
+		}
+	}
+	if len(rows) == 1 {
+		return nil
+	}
+	return rows
+}
+
+func (s summary) devices() (rows []string) {
+	for _, st := range s.Stages {
+		text := st.Device
+		if strings.HasPrefix(st.DeviceReason, cuda.ErrNoGPU.Error()) {
+			text += fmt.Sprintf(" (%v; penstock devices says why)", cuda.ErrNoGPU)
+		} else if st.DeviceReason != "" {
+			text += " (" + st.DeviceReason + ")"
+		}
+		if r := row("device", text); st.Device != "" && !slices.Contains(rows, r) {
+			rows = append(rows, r)
+		}
+	}
+	if rows == nil {
+		return []string{row("device", "cpu")}
+	}
+	return rows
+}
+
+func (s summary) bottleneck() []string {
+	st, ok := s.Bottleneck()
+	if !ok {
+		return nil
+	}
+	share := min(1, st.Busy.Seconds()/float64(max(1, st.Lanes))/s.Elapsed.Seconds())
+	return []string{row("bottleneck", fmt.Sprintf("%s, busy %.0f%% of the time", st.Name, 100*share))}
+}
+
+func (s summary) gpuTimes() (rows []string) {
+	for _, st := range s.Stages {
+		if kernels, ok := st.Times["kernels"]; ok {
+			rows = append(rows, row("gpu time", fmt.Sprintf("%s: copy in %v, kernels %v, copy back %v",
+				st.Name, rounded(st.Times["copy in"]), rounded(kernels), rounded(st.Times["copy back"]))))
+		}
+	}
+	return rows
+}
+
+func (s summary) notes() (rows []string) {
+	for _, st := range s.Stages {
+		for _, key := range slices.Sorted(maps.Keys(st.Notes)) {
+			if key != "state" && st.Notes[key] != "" {
+				rows = append(rows, row("note", st.Notes[key]))
+			}
+		}
+	}
+	return rows
+}
+
+func items(n int64) string {
+	if n == 1 {
+		return "1 item"
+	}
+	return fmt.Sprint(n, " items")
+}
+
+// rounded keeps about three digits.
+func rounded(d time.Duration) time.Duration {
+	unit := time.Duration(1)
+	for d >= 1000*unit && unit < time.Second {
+		unit *= 10
+	}
+	return d.Round(unit)
+}
+
+func figure(v float64) string {
+	if v >= 100 {
+		return fmt.Sprintf("%.0f", v)
+	}
+	return fmt.Sprintf("%.3g", v)
+}

@@ -1,0 +1,332 @@
+package config
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/penstock-go/penstock/config/internal/tree"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/pipeline"
+	"github.com/penstock-go/penstock/stage"
+)
+
+// A builder turns a file's entries into descriptions. It goes on after a finding, in order to make all the
+// others; what it has built is then never run. A nil kind means that a finding has left the type unknown.
+type builder struct {
+	*File
+	gpu    gpuSettings
+	report *tree.Report
+	ends   []*pipeline.Pipeline
+	hoards []*entry // those that confirm items only at the end
+	acks   *entry   // a source that waits for acks
+}
+
+func (f *File) builder(report *tree.Report) *builder {
+	return &builder{File: f, gpu: f.doc.GPU, report: report}
+}
+
+// errReported is returned by a component that has added findings of its own.
+var errReported = errors.New("reported")
+
+func (b *builder) entries(role role, nodes []*tree.Node) (all []*entry) {
+	for _, n := range nodes {
+		all = append(all, b.entry(role, n))
+	}
+	return all
+}
+
+func (b *builder) optional(role role, n *tree.Node) *entry {
+	if n.Empty() {
+		return nil
+	}
+	return b.entry(role, n)
+}
+
+func (b *builder) whole() *pipeline.Pipeline {
+	stages, sink := b.entries(stageRole, b.doc.Stages), b.optional(sinkRole, b.doc.Sink)
+	wanted := wantedBy(stages, sink)
+	var from piece
+	if source := b.optional(sourceRole, b.doc.Source); source != nil {
+		from = b.source(source, wanted)
+	} else {
+		from.out = frames
+		if len(wanted) > 0 && !slices.ContainsFunc(wanted, frames.is) {
+			from.out = wanted[0]
+		}
+		from.source = from.out.nothing().Named("input")
+	}
+	b.line(from, stages, sink, b.preview != nil)
+	p := pipeline.Join(b.ends...)
+	if len(*b.report) == 0 {
+		b.plan(p)
+	}
+	return p
+}
+
+// plan finds what is wrong only with the parts together.
+func (b *builder) plan(p *pipeline.Pipeline) {
+	switch _, err := p.Plan(); {
+	case err == nil:
+	case b.acks != nil && len(b.hoards) > 0:
+		for _, e := range b.hoards {
+			b.report.Add(e.at, "%s confirms items only when the run ends, but the source %s waits for acks; write to a folder instead", e.name, b.acks.name)
+		}
+	default:
+		b.report.Add(b.start, "%v", err)
+	}
+}
+
+// wantedBy lists the kinds that the first stage to care about them takes, the one that it prefers first.
+func wantedBy(stages []*entry, sink *entry) (wanted []*kind) {
+	first := sink
+	if i := slices.IndexFunc(stages, func(e *entry) bool { return e.Component == nil || !e.passes }); i >= 0 {
+		first = stages[i]
+	}
+	if first == nil {
+		return nil
+	}
+	if settings, ok := first.settings.(*kernelSettings); ok {
+		return []*kind{settings.takes()}
+	}
+	for _, v := range first.suited() {
+		if v.in != nil {
+			wanted = append(wanted, v.in)
+		}
+	}
+	return wanted
+}
+
+// source builds the variant that gives what is wanted. Pictures stay compressed if both ends can do that and
+// either prefers it.
+func (b *builder) source(e *entry, wanted []*kind) piece {
+	offers := e.suited()
+	if len(offers) == 0 {
+		return piece{}
+	}
+	if len(wanted) == 0 {
+		wanted = []*kind{frames}
+	}
+	rank := func(v variant) int {
+		switch {
+		case !slices.ContainsFunc(wanted, v.out.is):
+			return 3
+		case !v.out.is(pictures):
+			return 1
+		case offers[0].out.is(pictures) || wanted[0].is(pictures):
+			return 0
+		}
+		return 2
+	}
+	v := slices.MinFunc(offers, func(a, b variant) int { return rank(a) - rank(b) })
+	p, ok := b.build(e, &v, nil)
+	if !ok {
+		return p
+	}
+	if e.Name != "" {
+		p.source = p.source.Named(e.Name)
+	}
+	if _, err := p.source.To(p.out.discard()).Plan(); err != nil {
+		b.refuse(e, err)
+	}
+	hoarder := stage.NewSink(func(context.Context) (stage.Writer[unknown], error) { return nil, errReported }, stage.ConfirmsAtEnd())
+	if _, err := p.source.To(hoarder).Plan(); err != nil {
+		b.acks = cmp.Or(b.acks, e)
+	}
+	return p
+}
+
+// line sends a stream through stages to a sink.
+func (b *builder) line(from piece, stages []*entry, sink *entry, preview bool) {
+	s, k := from.source, from.out
+	show := func() {
+		if preview && k.is(frames) {
+			s, preview = pipeline.Via(s, *b.preview), false
+		}
+	}
+	for len(stages) > 0 {
+		if n := leadingBranches(stages); n > 0 {
+			s, stages = b.branches(s, k, stages[:n]), stages[n:]
+			continue
+		}
+		p := b.stage(stages[0], k)
+		if !p.out.is(frames) {
+			show()
+		}
+		s, k, stages = pipeline.Via(s, p.stage), p.out, stages[1:]
+	}
+	show()
+	if sink == nil {
+		b.ends = append(b.ends, s.To(cmp.Or(k, frames).discard().Named("output")))
+		return
+	}
+	b.ends = append(b.ends, s.To(b.sink(sink, k)))
+}
+
+func leadingBranches(stages []*entry) (n int) {
+	for n < len(stages) && stages[n].branch() != nil {
+		n++
+	}
+	return n
+}
+
+func (e *entry) branch() *branchSettings {
+	settings, _ := e.settings.(*branchSettings)
+	return settings
+}
+
+// branches gives neighbouring branches one fan-out, and returns the stream that goes on.
+func (b *builder) branches(s anyStream, k *kind, branches []*entry) anyStream {
+	streams := cmp.Or(k, frames).fanOut(s, len(branches)+1)
+	for i, e := range branches {
+		for _, kv := range e.beside.Entries {
+			b.report.Add(kv.Key.Position, "a branch takes no %s; give it to a stage or the sink inside", kv.Key.Text)
+		}
+		branch := e.branch()
+		b.line(piece{source: streams[i+1], out: k}, b.entries(stageRole, branch.Stages), b.entry(sinkRole, branch.Sink), false)
+	}
+	return streams[0]
+}
+
+// chain builds the stages alone.
+func (b *builder) chain(k, out *kind) anyStage {
+	st, at := k.skip(0).Named("stages"), b.start
+	for i, e := range b.entries(stageRole, b.doc.Stages) {
+		p := b.stage(e, k)
+		if i > 0 {
+			p.stage = pipeline.Chain(st, p.stage)
+		}
+		st, k, at = p.stage, p.out, e.at
+	}
+	if k != nil && !k.is(out) {
+		b.report.Add(at, "the stages give %v, but the program wants %v", k, out)
+	}
+	return st
+}
+
+func (b *builder) stage(e *entry, in *kind) piece {
+	p, ok := b.fit(e, in)
+	if ok {
+		p.stage = b.finish(e, p.stage, in)
+	}
+	return p
+}
+
+func (b *builder) sink(e *entry, in *kind) anySink {
+	p, ok := b.fit(e, in)
+	if !ok {
+		return anySink{}
+	}
+	return anySink(b.finish(e, anyStage(p.sink), in)) // A sink is a chain of steps too.
+}
+
+// fit builds the variant of a stage or sink that takes in.
+func (b *builder) fit(e *entry, in *kind) (piece, bool) {
+	if e.Component == nil {
+		return piece{}, false
+	}
+	v := e.variantFor(in)
+	if v == nil {
+		if in != nil {
+			b.report.Add(e.at, "%s takes %s, but gets %v%s", e.name, e.taken(), in, adviseType(e.Component, in))
+		}
+		v, in = &e.variants[0], e.variants[0].in
+	}
+	if in == nil {
+		// Only what depends on the type goes unchecked.
+		return piece{}, false
+	}
+	p, ok := b.build(e, v, in)
+	if !ok && e.passes {
+		p.out = in
+	}
+	return p, ok
+}
+
+func adviseType(c *Component, in *kind) string {
+	if in.flatten != nil && c.variantFor(in.flatten().out) != nil {
+		return "; put it before the batch, or put flatten before it"
+	}
+	return ""
+}
+
+func (b *builder) build(e *entry, v *variant, in *kind) (p piece, ok bool) {
+	if e.settings == nil {
+		return piece{out: v.out}, false
+	}
+	err := flow.Protect(func() (err error) {
+		p, err = v.build(e.settings, &site{b, in})
+		return err
+	})
+	if err != nil {
+		b.refuse(e, err)
+		return piece{out: cmp.Or(v.out, p.out)}, false
+	}
+	return p, true
+}
+
+func (b *builder) refuse(e *entry, err error) {
+	if inStage, ok := errors.AsType[*pipeline.Error](err); ok {
+		err = inStage.Err
+	}
+	if !errors.Is(err, errReported) {
+		b.report.Add(e.locate(err.Error()), "%s: %v", e.name, err)
+	}
+}
+
+// finish applies the common keys, and reports what the steps themselves refuse.
+func (b *builder) finish(e *entry, st anyStage, in *kind) anyStage {
+	if err := refusal(st); err != nil {
+		b.refuse(e, err)
+		return st
+	}
+	if slices.ContainsFunc(stepsOf(st), func(s *flow.Step) bool { return s.Hoards }) {
+		b.hoards = append(b.hoards, e)
+	}
+	if e.Name != "" {
+		st = st.Named(e.Name)
+	}
+	try := func(key string, changed anyStage) {
+		if err := refusal(changed); err != nil {
+			b.report.Add(e.beside.Get(key).Position, "%s: %s: %v", e.name, key, err)
+			return
+		}
+		st = changed
+	}
+	if e.OnError != 0 {
+		try("on_error", st.OnError(e.OnError))
+	}
+	if e.Retry != nil && e.Retry.Attempts > 0 {
+		try("retry", st.Retry(e.Retry.Attempts, e.Retry.Backoff))
+	}
+	if e.Timeout > 0 {
+		try("timeout", st.Timeout(e.Timeout))
+	}
+	if e.DeadLetter != nil {
+		if e.OnError != 0 {
+			b.report.Add(e.beside.Get("on_error").Position, "%s: on_error and dead_letter both say what becomes of a failed item; keep one", e.name)
+		}
+		if dead := b.sink(b.entry(sinkRole, e.DeadLetter), in); in != nil {
+			try("dead_letter", in.deadLetter(st, dead))
+		}
+	}
+	return st
+}
+
+func stepsOf(st anyStage) []*flow.Step { return flow.Stage[unknown, unknown](st).Steps() }
+
+// refusal asks the steps directly, because the planner gives only the first error of a whole pipeline.
+func refusal(st anyStage) error {
+	for _, step := range stepsOf(st) {
+		if step.Err != nil {
+			return step.Err
+		}
+		if step.Check != nil {
+			if err := step.Check(step.Policy); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package config
+
+import (
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/penstock-go/penstock/buffers"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/media"
+	"github.com/penstock-go/penstock/pipeline"
+	"github.com/penstock-go/penstock/stage"
+)
+
+// The type parameters of a description are only for the compiler, so one converts to any other. While a file
+// is put together its descriptions have this type, and a kind says what their items really are.
+type (
+	unknown   struct{}
+	anyStream = pipeline.Stream[unknown]
+	anyStage  = pipeline.Stage[unknown, unknown]
+	anySink   = pipeline.Sink[unknown]
+)
+
+// A kind is a type of item, with the generic operators instantiated for it.
+type kind struct {
+	operators
+	typ reflect.Type
+
+	batch   func(size int, wait time.Duration) piece // nil for batches, or instantiation would never end
+	flatten func() piece                             // nil for all else
+}
+
+var (
+	frames   = kindOf[*frame.Frame]()
+	pictures = kindOf[media.Picture]()
+	floats   = kindOf[buffers.Slice[float32]]()
+	shorts   = kindOf[buffers.Slice[int16]]()
+)
+
+func kindOf[T any]() *kind {
+	single := &kind{operators: operatorsOf[T]{}, typ: reflect.TypeFor[T]()}
+	batches := &kind{operators: operatorsOf[[]T]{}, typ: reflect.TypeFor[[]T]()}
+	single.batch = func(size int, wait time.Duration) piece {
+		return piece{stage: anyStage(stage.Batch[T](size, wait)), out: batches}
+	}
+	batches.flatten = func() piece { return piece{stage: anyStage(stage.Flatten[T]()), out: single} }
+	return single
+}
+
+func (k *kind) is(other *kind) bool {
+	return k == other || k != nil && other != nil && k.typ == other.typ
+}
+
+func (k *kind) String() string { return typeName(k.typ) }
+
+func typeName(t reflect.Type) string {
+	switch {
+	case t == frames.typ:
+		return "frames"
+	case t == pictures.typ:
+		return "compressed pictures"
+	case t == floats.typ:
+		return "float32 samples"
+	case t == shorts.typ:
+		return "int16 samples"
+	case t.Kind() == reflect.Slice && t.Name() == "" && t.Elem().Kind() != reflect.Uint8:
+		return "batches of " + typeName(t.Elem())
+	}
+	return t.String()
+}
+
+type operators interface {
+	take(n int) anyStage
+	skip(n int) anyStage
+	sample(every int) anyStage
+	throttle(n int, per time.Duration, opts ...stage.Option) anyStage
+	queue(size int, opts ...stage.Option) anyStage
+	latest() anyStage
+	filter(expression string) (anyStage, error)
+	fanOut(s anyStream, n int) []anyStream
+	merge(streams []anyStream) anyStream
+	nothing() anyStream
+	discard() anySink
+	deadLetter(st anyStage, dead anySink) anyStage
+}
+
+type operatorsOf[T any] struct{}
+
+func (operatorsOf[T]) take(n int) anyStage       { return anyStage(stage.Take[T](n)) }
+func (operatorsOf[T]) skip(n int) anyStage       { return anyStage(stage.Skip[T](n)) }
+func (operatorsOf[T]) sample(every int) anyStage { return anyStage(stage.Sample[T](every)) }
+func (operatorsOf[T]) latest() anyStage          { return anyStage(stage.Latest[T]()) }
+func (operatorsOf[T]) nothing() anyStream        { return anyStream(stage.FromSlice[T](nil)) }
+func (operatorsOf[T]) discard() anySink          { return anySink(stage.Discard[T]()) }
+
+func (operatorsOf[T]) throttle(n int, per time.Duration, opts ...stage.Option) anyStage {
+	return anyStage(stage.Throttle[T](n, per, opts...))
+}
+
+func (operatorsOf[T]) queue(size int, opts ...stage.Option) anyStage {
+	return anyStage(stage.Queue[T](size, opts...))
+}
+
+func (operatorsOf[T]) filter(expression string) (anyStage, error) {
+	st, err := filterBy[T](expression)
+	return anyStage(st), err
+}
+
+func (operatorsOf[T]) fanOut(s anyStream, n int) (branches []anyStream) {
+	for _, branch := range stage.FanOut(pipeline.Stream[T](s), n) {
+		branches = append(branches, anyStream(branch))
+	}
+	return branches
+}
+
+func (operatorsOf[T]) merge(streams []anyStream) anyStream {
+	var typed []pipeline.Stream[T]
+	for _, s := range streams {
+		typed = append(typed, pipeline.Stream[T](s))
+	}
+	return anyStream(stage.Merge(typed...))
+}
+
+func (operatorsOf[T]) deadLetter(st anyStage, dead anySink) anyStage {
+	item := stage.Map(func(_ context.Context, f pipeline.Failed[T]) (T, error) { return f.Item, nil }).Named("failed")
+	return anyStage(pipeline.Stage[T, unknown](st).DeadLetter(item.To(pipeline.Sink[T](dead))))
+}

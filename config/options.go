@@ -1,0 +1,97 @@
+package config
+
+import (
+	"fmt"
+
+	"github.com/penstock-go/penstock/config/internal/tree"
+)
+
+// An Option changes how a file is loaded.
+type Option func(*options)
+
+type options struct {
+	in, out, device *string
+	stages          []string
+	lookup          func(string) (string, bool)
+	keepGoing       bool
+}
+
+// In stands in for the file's source, as --in does. A source that has a path gets x for it and keeps its
+// other settings; any other becomes a file source. x is taken as it is, without variables.
+func In(x string) Option { return func(o *options) { o.in = &x } }
+
+// Out stands in for the file's sink, as --out does, by the rules of [In].
+func Out(y string) Option { return func(o *options) { o.out = &y } }
+
+// Instead stands in for the file's stages, as --stage does. Each is the YAML of a stage, or of a list of
+// them. With none, the file's stages stay.
+func Instead(stages ...string) Option { return func(o *options) { o.stages = stages } }
+
+// Device stands in for the file's gpu.device, as --device does.
+func Device(device string) Option { return func(o *options) { o.device = &device } }
+
+// Variables gives the values of ${NAME}. The default is os.LookupEnv.
+func Variables(lookup func(name string) (value string, set bool)) Option {
+	return func(o *options) { o.lookup = lookup }
+}
+
+// KeepGoing makes file sources go on past a bad file in a folder. The run then ends without an error, so
+// watch for such files with pipeline.OnItemError.
+func KeepGoing() Option { return func(o *options) { o.keepGoing = true } }
+
+// override changes the tree before its variables are replaced, so those in a part that is gone need not be set.
+func (o *options) override(root *tree.Node, r *Registry, report *tree.Report) {
+	if o.in != nil {
+		r.setPath(root, sourceRole, tree.Text(tree.Position{File: "--in"}, *o.in))
+	}
+	if o.out != nil {
+		r.setPath(root, sinkRole, tree.Text(tree.Position{File: "--out"}, *o.out))
+	}
+	if o.device != nil {
+		device := tree.Text(tree.Position{File: "--device"}, *o.device)
+		if gpu := root.Get("gpu"); gpu != nil && gpu.Kind == tree.Map {
+			gpu.Set("device", device)
+		} else {
+			root.Set("gpu", tree.Pair("device", device))
+		}
+	}
+	if len(o.stages) > 0 {
+		root.Set("stages", parseStages(o.stages, report))
+	}
+}
+
+func (r *Registry) setPath(root *tree.Node, role role, path *tree.Node) {
+	if end := root.Get(string(role)); end != nil {
+		for _, e := range end.Entries {
+			if c := r.find(role, e.Key.Text); c == nil || c.spec.Field("path") == nil {
+				continue
+			}
+			if e.Value.Kind == tree.Map {
+				e.Value.Set("path", path)
+			} else {
+				end.Set(e.Key.Text, tree.Pair("path", path))
+			}
+			return
+		}
+	}
+	root.Set(string(role), tree.Pair("file", tree.Pair("path", path)))
+}
+
+func parseStages(texts []string, report *tree.Report) *tree.Node {
+	list := &tree.Node{Kind: tree.List}
+	for i, text := range texts {
+		name := "--stage"
+		if len(texts) > 1 {
+			name = fmt.Sprintf("--stage#%d", i+1)
+		}
+		switch n := tree.Parse(name, []byte(text), report); {
+		case n == nil:
+			list.Items = append(list.Items, &tree.Node{Kind: tree.Bad})
+		case n.Kind == tree.List:
+			list.Items = append(list.Items, n.Items...)
+		default:
+			list.Items = append(list.Items, n)
+		}
+	}
+	return list
+}

@@ -1,0 +1,138 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-go/penstock/config/internal/tree"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/media"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+func sources() []Component {
+	const doc = "Reads a picture, a video, a folder or glob of pictures, a URL, a camera such as /dev/video0, or `-` for standard input. " +
+		"Cameras and network streams are live: they reconnect, and drop old frames rather than fall behind."
+	file := define(sourceRole, "file", doc, nil, frames, func(c fileSource, at *site) (piece, error) {
+		return sourcePiece(media.Open(c.Path, c.options(at)...)), nil
+	})
+	compressed := define(sourceRole, "file", doc, nil, pictures, func(c fileSource, at *site) (piece, error) {
+		return sourcePiece(media.OpenPictures(c.Path, c.options(at)...)), nil
+	})
+	compressed.variants[0].suits = func(c any) bool { return holdsPictures(c.(*fileSource).Path) }
+	return []Component{
+		file.or(compressed),
+		Source("pattern", "Draws a moving scene, the same on every machine.", pattern),
+		define(sourceRole, "samples", "Reads raw samples, in the machine's byte order, from a file, a pipe or `-`.", nil, nil, readSamples).
+			described("", "float32 or int16 samples"),
+		define(sourceRole, "merge", "Passes on the items of several sources as they come, each source's in order.", nil, nil, merge).
+			described("", "what its sources give"),
+	}
+}
+
+type fileSource struct {
+	Path      string        `yaml:",required,short" doc:"What to read. A path that exists is never a glob or a URL."`
+	Start     time.Duration `doc:"Leave out a video's frames before this time."`
+	End       time.Duration `doc:"Leave out a video's frames from this time on."`
+	FPS       float64       `default:"25" doc:"The frame rate of an MJPEG file, which has none of its own."`
+	MaxPixels int           `default:"256000000" min:"1" doc:"A picture with more pixels is refused by its header."`
+	Silence   time.Duration `default:"5s" doc:"How long a live source may send nothing before it is reconnected."`
+	Patience  time.Duration `default:"10s" doc:"How long to try a live source that has never given a frame. 0 means for ever."`
+	codecLimits
+}
+
+type codecLimits struct {
+	Workers   int   `min:"1" doc:"How many pictures are worked on at once. Without it, one for each core."`
+	MemoryMiB int64 `yaml:"memory_mib" default:"512" min:"1" max:"1048576" doc:"The limit on the decoded pictures that are being worked on, in MiB."`
+}
+
+func (c codecLimits) options(*site) []media.Option {
+	opts := []media.Option{media.Memory(c.MemoryMiB << 20)}
+	if c.Workers > 0 {
+		opts = append(opts, media.Workers(c.Workers))
+	}
+	return opts
+}
+
+func (c fileSource) options(at *site) []media.Option {
+	opts := append(c.codecLimits.options(at), media.Start(c.Start), media.End(c.End), media.FPS(c.FPS),
+		media.MaxPixels(c.MaxPixels), media.Silence(c.Silence), media.Patience(c.Patience))
+	if at.options.keepGoing {
+		opts = append(opts, media.KeepGoing())
+	}
+	return opts
+}
+
+// holdsPictures has to go by the name, since nothing is opened yet. When in doubt it says no, because
+// frames can be made of anything.
+func holdsPictures(path string) bool {
+	info, err := os.Stat(path)
+	switch ext := strings.ToLower(filepath.Ext(path)); {
+	case err == nil && info.IsDir():
+		return true
+	case err != nil && strings.Contains(path, "://"):
+		return false
+	case err != nil && ext == "":
+		return true // a glob, or a folder that is yet to be made
+	default:
+		return slices.Contains([]string{".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".gif", ".mjpeg", ".mjpg"}, ext)
+	}
+}
+
+type patternSource struct {
+	Width    int     `default:"640" min:"1" doc:"In pixels."`
+	Height   int     `default:"360" min:"1" doc:"In pixels."`
+	Frames   int     `default:"0" min:"0" doc:"How many frames it gives. With 0 it never ends."`
+	FPS      float64 `default:"30" doc:"The frame rate that the frames are marked with."`
+	Realtime bool    `default:"false" doc:"Give frames at that rate, like a camera, rather than as fast as they are taken."`
+}
+
+func pattern(c patternSource) (pipeline.Stream[*frame.Frame], error) {
+	var opts []media.Option
+	if c.Realtime {
+		opts = append(opts, media.Realtime())
+	}
+	return media.Pattern(c.Width, c.Height, c.Frames, c.FPS, opts...), nil
+}
+
+type samplesSource struct {
+	Path string `yaml:",required,short" doc:"What to read."`
+	Type string `default:"float32" choices:"float32,int16" doc:"The type of a sample."`
+	Size int    `default:"65536" min:"1" doc:"How many samples make an item. The last may have fewer."`
+}
+
+func readSamples(c samplesSource, _ *site) (piece, error) {
+	if c.Type == "int16" {
+		return sourcePiece(media.OpenSamples[int16](c.Path, c.Size)), nil
+	}
+	return sourcePiece(media.OpenSamples[float32](c.Path, c.Size)), nil
+}
+
+type mergeSource struct {
+	Sources []*tree.Node `yaml:",required,short" ref:"source" doc:"Sources that give the same type of item."`
+}
+
+func merge(c mergeSource, at *site) (piece, error) {
+	if len(c.Sources) == 0 {
+		return piece{}, fmt.Errorf("sources is empty")
+	}
+	var streams []anyStream
+	var out *kind
+	before := len(*at.report)
+	for _, e := range at.entries(sourceRole, c.Sources) {
+		p := at.source(e, []*kind{cmp.Or(out, frames)})
+		if out = cmp.Or(out, p.out); p.out != nil && !p.out.is(out) {
+			at.report.Add(e.at, "%s gives %v, but the sources before it give %v", e.name, p.out, out)
+		}
+		streams = append(streams, p.source)
+	}
+	if out == nil || len(*at.report) > before {
+		return piece{out: out}, errReported
+	}
+	return piece{source: out.merge(streams), out: out}, nil
+}
