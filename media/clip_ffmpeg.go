@@ -44,6 +44,9 @@ func (s *source) noteFacts(facts ffmpeg.Facts) {
 	if facts.WideGamut {
 		s.Note("colours", "the video's BT.2020 colours are read as BT.709, without tone mapping")
 	}
+	if facts.Stretched {
+		s.Note("aspect", "the video's pixels are not square, and are read as they are stored: resize it to get its shape")
+	}
 	if facts.Damaged {
 		s.Note("damaged", "the video is damaged in places, which the decoder has concealed")
 	}

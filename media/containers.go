@@ -22,11 +22,12 @@ const lastWords = 1500 * time.Millisecond
 type mp4File struct {
 	*output
 	encoder *ffmpeg.Encoder
+	rate    frame.Rate
 	release func()
 }
 
 func (w *mp4File) begin(first frame.Layout, rate frame.Rate) (l frame.Layout, err error) {
-	l = ffmpeg.Layout(first)
+	l, w.rate = ffmpeg.Layout(first), rate
 	if (l.Width|l.Height)&1 != 0 {
 		w.Note("padded", fmt.Sprintf("%dx%d is written as %dx%d, with the last row or column twice: players need even sizes",
 			l.Width, l.Height, l.Width+l.Width&1, l.Height+l.Height&1))
@@ -53,7 +54,9 @@ func (w *mp4File) end(whole bool) error {
 	if err := w.encoder.Close(); err != nil || !whole || w.file.Direct() {
 		return err
 	}
-	err := w.file.Rewrite(func(dst, src *os.File) error { return ffmpeg.Defragment(w.Context(), dst.Name(), src.Name()) })
+	err := w.file.Rewrite(func(dst, src *os.File) error {
+		return ffmpeg.Defragment(w.Context(), dst.Name(), src.Name(), w.rate)
+	})
 	if err != nil {
 		w.Note("fragmented", fmt.Sprintf("%s is whole, but stays a fragmented mp4: %v", label(w.name()), err))
 	}

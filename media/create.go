@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/term"
+
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/media/internal/still"
@@ -86,7 +88,7 @@ func parseTarget(y string, o *options) target {
 	switch {
 	case y == "" || urlScheme.MatchString(y):
 		o.require(false, "the output must be a file, a folder or -, got %q", inputName(y))
-	case y == "-":
+	case y == "-", y == os.DevNull:
 	case name == "*"+ext && ext != "":
 		t.path, t.folder, t.ext = cmp.Or(dir, "."), true, ext
 		o.require(t.codec != "" && t.codec != mp4Codec && t.codec != y4mCodec && !isMJPEG(name),
@@ -111,6 +113,8 @@ func (t target) name() string {
 func (t target) check() error {
 	info, err := os.Stat(t.path)
 	switch {
+	case t.path == "-" && isTerminal(os.Stdout):
+		return errors.New("it is a terminal: pipe it to a program, or name a file")
 	case t.path == "-":
 	case t.unsure && (err != nil || !info.IsDir()):
 		return fmt.Errorf("cannot write %s files: %s", filepath.Ext(t.path), outputHint)
@@ -122,12 +126,20 @@ func (t target) check() error {
 	return nil
 }
 
+// isTerminal avoids File.Fd, which would put the file in blocking mode.
+func isTerminal(f *os.File) (is bool) {
+	if raw, err := f.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { is = term.IsTerminal(int(fd)) })
+	}
+	return is
+}
+
 func (t target) pictureSink(o *options) flow.Sink[Picture] {
 	if t.folder {
 		return folderSink(t, o)
 	}
 	return fileSink(t, o, func(out *output) (flow.Writer[Picture], error) {
 		out.recording = isMJPEG(t.path)
-		return &pictureFile{output: out, codec: t.codec, single: !out.recording && t.path != "-"}, nil
+		return &pictureFile{output: out, codec: t.codec, single: !out.recording && t.codec != ""}, nil
 	})
 }

@@ -32,13 +32,14 @@ type dialer func(ctx context.Context, progress func()) (*clip, error)
 type remote struct {
 	*source
 	dial  dialer
-	since time.Time // of the first live frame; zero until then
-	done  bool      // it was a file, and has been played
+	since time.Time     // of the first live frame; zero until then
+	last  time.Duration // the time of the latest
+	done  bool          // it was a file, and has been played
 }
 
-func (s *source) planRemote(dial dialer) (func(context.Context) error, error) {
+func (s *source) planRemote(dial dialer) func(context.Context) error {
 	s.Note("state", "connecting")
-	return (&remote{source: s, dial: dial}).run, nil
+	return (&remote{source: s, dial: dial}).run
 }
 
 func (r *remote) run(ctx context.Context) error {
@@ -144,13 +145,14 @@ func (r *remote) follow(c *clip, p Picture, watchdog *time.Timer) (err error) {
 	}
 	r.Note("state", "live")
 	r.Note("connection", "")
-	for offset := time.Since(r.since) - p.Time; err == nil; p, err = r.intact(c) {
+	// Frames that a server had buffered come at once, and can take the times ahead of the clock.
+	for offset := max(time.Since(r.since), r.last+p.Duration) - p.Time; err == nil; p, err = r.intact(c) {
 		watchdog.Reset(r.silence)
 		r.Total.Store(0)
 		if p.Time += offset; c.untimed {
 			p.Meta = frame.Meta{Time: time.Since(r.since)}
 		}
-		p.Captured, p.live = time.Now(), true
+		p.Captured, p.live, r.last = time.Now(), true, p.Time
 		if !r.give(p) {
 			return context.Canceled
 		}

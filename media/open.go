@@ -11,8 +11,8 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/disk"
-	"github.com/penstock-go/penstock/media/internal/redact"
 	"github.com/penstock-go/penstock/pipeline"
 )
 
@@ -69,7 +69,7 @@ func inputName(x string) string {
 		return "standard input"
 	}
 	if urlScheme.MatchString(x) {
-		return redact.URL(x)
+		return redact.Text(x)
 	}
 	return x
 }
@@ -79,7 +79,7 @@ func (s *source) plan() (func(context.Context) error, error) {
 	info, err := statInput(s.Node, s.x)
 	switch {
 	case err == nil && isCamera(s.x, info):
-		return s.planRemote(s.camera)
+		return s.planRemote(s.camera), nil
 	case err == nil && !info.IsDir():
 		return s.file, nil
 	case err != nil && urlScheme.MatchString(s.x):

@@ -41,6 +41,16 @@ func Decode(opts ...Option) pipeline.Stage[Picture, *frame.Frame] {
 	return pipeline.Stage[Picture, *frame.Frame](decodeStage(collect(opts)))
 }
 
+// DecodePicture does to one picture what [Decode] does, on the calling goroutine. The caller may Release
+// the frame.
+func DecodePicture(p Picture, opts ...Option) (*frame.Frame, error) {
+	o := collect(opts)
+	if o.err != nil {
+		return nil, o.err
+	}
+	return o.decode(p)
+}
+
 func decodeStage(o *options) flow.Stage[Picture, *frame.Frame] {
 	parallel := flow.Parallel[Picture]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: o.decodedBytes}
 	return flow.NewStage(o.codecStep("decode"), func(n *flow.Node, out flow.Out[*frame.Frame]) (flow.In[Picture], error) {
@@ -49,6 +59,9 @@ func decodeStage(o *options) flow.Stage[Picture, *frame.Frame] {
 			if p.live && errors.Is(err, ErrBadPicture) {
 				noteDamage(n)
 				return nil, flow.ErrOmit
+			}
+			if err == nil && still.Animated(p.Data, f.Codec) {
+				n.Note("animated", "only the first frame of an animated picture is read")
 			}
 			return f, err
 		}, out)
@@ -103,6 +116,15 @@ func (o *options) decode(p Picture) (*frame.Frame, error) {
 // [Memory] and [Workers].
 func Encode(opts ...Option) pipeline.Stage[*frame.Frame, Picture] {
 	return pipeline.Stage[*frame.Frame, Picture](encodeStage(collect(opts)))
+}
+
+// EncodeFrame does to one frame what [Encode] does, on the calling goroutine. It only borrows the frame.
+func EncodeFrame(f *frame.Frame, opts ...Option) (Picture, error) {
+	o := collect(opts)
+	if o.err != nil {
+		return Picture{}, o.err
+	}
+	return o.encode(f)
 }
 
 func encodeStage(o *options) flow.Stage[*frame.Frame, Picture] {

@@ -28,11 +28,12 @@ type recording struct {
 	container container
 	layout    frame.Layout // zero before the first frame
 	clock     clock
+	stills    bool // the options ask for pictures
 }
 
 func newRecording(out *output, t target, o *options) (flow.Writer[*frame.Frame], error) {
 	out.recording = true
-	r := &recording{output: out, options: o}
+	r := &recording{output: out, options: o, stills: o.codec != ""}
 	switch t.codec {
 	case mp4Codec:
 		r.container = &mp4File{output: out}
@@ -49,7 +50,7 @@ func (r *recording) Write(_ context.Context, f *frame.Frame) error {
 	if err := f.Check(); err != nil {
 		return err
 	}
-	if r.path == "-" && r.layout.Width == 0 && (r.items > 0 || f.Codec != "" || r.options.codec != "") {
+	if r.path == "-" && r.layout.Width == 0 && (r.items > 0 || f.Codec != "" || r.stills) {
 		return r.picture(f)
 	}
 	if r.layout.Width == 0 {

@@ -14,7 +14,6 @@ import (
 
 	"github.com/penstock-go/penstock/media/internal/ffmpeg"
 	"github.com/penstock-go/penstock/media/internal/mjpeg"
-	"github.com/penstock-go/penstock/media/internal/redact"
 )
 
 func (s *source) planURL() (func(context.Context) error, error) {
@@ -32,9 +31,9 @@ func (s *source) planURL() (func(context.Context) error, error) {
 		if u.Host == "" {
 			return nil, errors.New("the URL has no host")
 		}
-		return s.planRemote(s.web)
+		return s.planRemote(s.web), nil
 	}
-	return s.planRemote(func(ctx context.Context, _ func()) (*clip, error) { return s.stream(ctx, ffmpeg.URL(s.x)) })
+	return s.planRemote(func(ctx context.Context, _ func()) (*clip, error) { return s.stream(ctx, ffmpeg.URL(s.x)) }), nil
 }
 
 func (s *source) camera(ctx context.Context, _ func()) (*clip, error) {
@@ -53,7 +52,6 @@ func (s *source) stream(ctx context.Context, in ffmpeg.Input) (*clip, error) {
 func always() bool { return true }
 
 func (s *source) ffmpegRemote(ctx context.Context, in ffmpeg.Input) (*clip, error) {
-	in.Hide = func(line string) string { return redact.Text(line, s.x) }
 	c, err := s.ffmpeg(ctx, in)
 	if err != nil {
 		return nil, err
@@ -71,7 +69,7 @@ func (s *source) ffmpegRemote(ctx context.Context, in ffmpeg.Input) (*clip, erro
 
 // web reads pictures, MJPEG and Y4M itself, and leaves the rest to ffmpeg, which may have to seek.
 func (s *source) web(ctx context.Context, progress func()) (*clip, error) {
-	response, err := s.get(ctx)
+	response, err := s.get(ctx) //nolint:bodyclose // below, or by the clip
 	if err != nil {
 		return nil, err
 	}

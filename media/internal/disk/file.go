@@ -141,7 +141,7 @@ func (f *File) Rewrite(fn func(dst, src *os.File) error) error {
 		err = fn(dst, f.File)
 	}
 	if err = errors.Join(Bare(err), Bare(dst.Sync()), Bare(dst.Close())); err == nil {
-		_ = f.File.Close() // Windows replaces no open file
+		_ = f.Close() // Windows replaces no open file
 		err = os.Rename(dst.Name(), f.work)
 		var reopened error
 		f.File, reopened = os.OpenFile(f.work, os.O_RDWR, 0)
@@ -158,7 +158,7 @@ func (f *File) close() error {
 	if f.stdout {
 		return nil
 	}
-	return Bare(f.File.Close())
+	return Bare(f.Close())
 }
 
 // Commit puts the file in its place. If that fails, Keep or Discard is still to be called.

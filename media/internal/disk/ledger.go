@@ -75,8 +75,8 @@ func resolve(dir string) string {
 		wd, _ := os.Getwd() // without it the path stays relative
 		dir = Join(wd, dir)
 	}
-	if real, err := filepath.EvalSymlinks(dir); err == nil {
-		return real
+	if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+		return resolved
 	}
 	return filepath.Clean(dir)
 }

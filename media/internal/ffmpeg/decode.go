@@ -20,8 +20,7 @@ import (
 type Input struct {
 	args       []string
 	stdin      *os.File
-	Hide       func(string) string // takes secrets out of ffmpeg's messages
-	Start, End time.Duration       // an End of 0 is the input's own
+	Start, End time.Duration // an End of 0 is the input's own
 	MaxPixels  int
 }
 
@@ -66,7 +65,7 @@ func Decode(ctx context.Context, in Input) (*Decoder, error) {
 	widen(r)
 	d := &Decoder{in: in, report: newReport(), pixels: r}
 	log := newLog()
-	log.hear, log.hide = d.report.hear, in.Hide
+	log.hear = d.report.hear
 	if d.child, err = p.start(ctx, log, in.stdin, w, d.args(p)...); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
@@ -88,7 +87,7 @@ func (d *Decoder) args(p program) []string {
 	// conversion ahead of showinfo, also after the input changes its format.
 	filters := "scale,format=" + formatList + "," + d.report.tag + "=checksum=0"
 	return append(append(args, d.in.args...), "-map", "0:V:0", "-vf", filters, "-autoscale", "0",
-		p.syncFlag, "passthrough", "-enc_time_base", "1/1000000", "-threads", "1", "-flush_packets", "1",
+		p.syncFlag(), "passthrough", "-enc_time_base", "1/1000000", "-threads", "1", "-flush_packets", "1",
 		"-f", "rawvideo", "pipe:1")
 }
 

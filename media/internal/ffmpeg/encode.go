@@ -87,7 +87,7 @@ func encodeArgs(p program, l frame.Layout, ticks int) []string {
 		// Frames and encoder get the same tags, or newer versions would convert from one to the other.
 		"-vf", fmt.Sprintf("setparams=range=tv:colorspace=%[1]s:color_primaries=%[1]s:color_trc=%[1]s", colours),
 		"-color_range", "tv", "-colorspace", colours, "-color_primaries", colours, "-color_trc", colours,
-		p.syncFlag, "passthrough", "-enc_time_base", "1/" + strconv.Itoa(ticks),
+		p.syncFlag(), "passthrough", "-enc_time_base", "1/" + strconv.Itoa(ticks),
 		// With B-frames, mp4 gives uneven times a wrong duration and fragments a late start.
 		"-preset", "veryfast", "-crf", "20", "-bf", "0",
 		"-movflags", "+empty_moov+default_base_moof", "-frag_duration", "500000", "-flush_packets", "1",
@@ -138,14 +138,17 @@ func (e *Encoder) Close() error {
 }
 
 // Defragment copies a fragmented mp4 to a plain one with its index in front. Editors and some players
-// need that to know its length and to seek.
-func Defragment(ctx context.Context, dst, src string) error {
+// need that to know its length and to seek. The rate says only how long the last frame lasts.
+func Defragment(ctx context.Context, dst, src string, rate frame.Rate) error {
 	p, err := find(ctx)
 	if err != nil {
 		return err
 	}
-	c, err := p.start(ctx, newLog(), nil, nil, "-xerror", "-f", "mp4", "-i", "file:"+src,
-		"-c", "copy", "-movflags", "+faststart", "-y", "-f", "mp4", "file:"+dst)
+	args := []string{"-xerror", "-f", "mp4", "-i", "file:" + src, "-c", "copy"}
+	if !p.before51 { // ffmpeg would take the mean of the others
+		args = append(args, "-bsf:v", fmt.Sprintf("setts=duration=round(%d/%d/TB)", rate.Den, rate.Num))
+	}
+	c, err := p.start(ctx, newLog(), nil, nil, append(args, "-movflags", "+faststart", "-y", "-f", "mp4", "file:"+dst)...)
 	if err != nil {
 		return err
 	}

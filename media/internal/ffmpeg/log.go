@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/penstock-go/penstock/internal/redact"
 )
 
 const (
@@ -20,8 +22,6 @@ var prefix = regexp.MustCompile(`^(?:\[[^\]]* @ [^\]]*\] )*\[(\w+)\] `)
 type log struct {
 	// hear, if set, is called with each line and its level, which is "" for a line that continues another.
 	hear func(level, line string)
-	// hide, if set, takes secrets out of a line before it is kept.
-	hide func(string) string
 
 	mu      sync.Mutex
 	changed sync.Cond // after a write, and at the end
@@ -62,9 +62,7 @@ func (l *log) endLine() {
 	if level == "info" || text == "" || strings.Contains(text, "color_space:") {
 		return
 	}
-	if l.hide != nil {
-		text = l.hide(text)
-	}
+	text = redact.Text(text)
 	if text = text[:min(len(text), maxLine)]; !slices.Contains(l.last, text) {
 		l.last = append(l.last[max(0, len(l.last)+1-tailLines):], text)
 	}

@@ -25,7 +25,15 @@ var ErrMissing = errors.New("this needs the ffmpeg program, which is not in PATH
 // program is an installed ffmpeg.
 type program struct {
 	path     string
-	syncFlag string // the option that says whether to double and drop frames
+	before51 bool // older than version 5.1
+}
+
+// syncFlag is the option that says whether to double and drop frames.
+func (p program) syncFlag() string {
+	if p.before51 {
+		return "-vsync"
+	}
+	return "-fps_mode"
 }
 
 var (
@@ -52,7 +60,7 @@ func find(ctx context.Context) (program, error) {
 	cmd := exec.CommandContext(ctx, path, "-version")
 	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(false), time.Second
 	out, _ := cmd.Output() // a program that cannot run says why when it is given the real work
-	p := program{path: path, syncFlag: "-fps_mode"}
+	p := program{path: path}
 	m := release.FindSubmatch(out)
 	if m == nil {
 		return p, ctx.Err()
@@ -62,8 +70,8 @@ func find(ctx context.Context) (program, error) {
 	switch version := major*1000 + minor; {
 	case version < 58_076:
 		return program{}, fmt.Errorf("%s is too old: install ffmpeg 4.4 or later", path)
-	case version < 59_027: // before 5.1
-		p.syncFlag = "-vsync"
+	case version < 59_027:
+		p.before51 = true
 	}
 	programs.Store(path, p)
 	return p, nil

@@ -23,6 +23,7 @@ const formatList = "yuv420p|yuvj420p|yuv444p|yuvj444p|nv12|yuyv422|gray|rgb24|rg
 var (
 	configLine   = regexp.MustCompile(`config in time_base: (\d+)/(\d+), frame_rate: (\d+)/(\d+)`)
 	frameLine    = regexp.MustCompile(`\] n: *\d+ pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
+	aspectField  = regexp.MustCompile(` sar:(\d+)/(\d+) `)
 	durationLine = regexp.MustCompile(`^\[info\] +Duration: (\d+):(\d+):(\d+)\.(\d\d)`)
 	audioLine    = regexp.MustCompile(`^\[info\] +Stream #0:\S+ Audio:`)
 	truncation   = regexp.MustCompile(`partial file|ended prematurely|Truncating packet|ends prematurely`)
@@ -35,6 +36,7 @@ type Facts struct {
 	Audio     bool
 	WideGamut bool // BT.2020, for which frames have no matrix
 	Damaged   bool // the decoder complained after the first frame
+	Stretched bool // its pixels are not square
 	Text      bool // not a video: ffmpeg would show it as on a terminal
 }
 
@@ -101,6 +103,9 @@ func (r *report) filter(line string) {
 		r.next.Matrix = planes.AssumedMatrix(r.next.Height)
 		if strings.HasPrefix(m[2], "yuvj") || m[2] == "gray" {
 			r.next.Range = frame.Full
+		}
+		if n := numbers(aspectField, line); n != nil && n[1] != 0 && 50*max(n[1]-n[2], n[2]-n[1]) > n[2] {
+			r.Stretched = true
 		}
 		r.waiting = true
 	} else if n := numbers(configLine, line); n != nil && n[2] > 0 {

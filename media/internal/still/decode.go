@@ -12,6 +12,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/bep/imagemeta"
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/webp"
@@ -91,6 +92,16 @@ func Decode(data []byte, h Header) (f *frame.Frame, err error) {
 		span = frame.Limited
 	}
 	return upright(Copy(img, span), Orientation(data, h.Codec)), nil
+}
+
+// Animated reports whether a GIF or PNG has frames that Decode leaves out.
+func Animated(data []byte, codec string) bool {
+	format, ok := map[string]imagemeta.ImageFormat{GIF: imagemeta.GIF, PNG: imagemeta.PNG}[codec]
+	if !ok {
+		return false
+	}
+	result, err := imagemeta.Decode(imagemeta.Options{R: bytes.NewReader(data), ImageFormat: format, Sources: imagemeta.CONFIG})
+	return err == nil && result.ImageConfig.FrameCount > 1
 }
 
 func notSupported(feature string) error {
