@@ -1,12 +1,14 @@
 package kernels_test
 
 import (
+	"errors"
 	"fmt"
 	"image/color"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -139,4 +141,25 @@ func TestGPUDrawsBoxesAsTheTwinDoes(t *testing.T) {
 			requireSame(t, want[i].Frame, got[i].Frame, items[i].Frame.Layout)
 		}
 	}
+}
+
+func TestGPUBatchesOfNormalizedFramesAreOneTensor(t *testing.T) {
+	gputest.Require(t)
+	const n = 4
+	frames := twoCameras(layout(frame.NV12, 21, 13), n)
+	ops := []gpustage.Op{kernels.Resize(7, 5), kernels.Normalize([]float64{0.1, 0.2, 0.3}, nil)}
+	var want, tensor []byte
+	for _, f := range runOn(t, gpustage.CPU, frames, ops...) {
+		want = append(want, f.Pix...)
+	}
+	model := gpustage.Op{Name: "model", Plan: func(in gpustage.Shape) (gpustage.Plan, error) {
+		return gpustage.Plan{Out: in, InPlace: true, Batch: true, Launch: func(c *gpustage.Call) error {
+			tensor = make([]byte, c.In.Len)
+			return errors.Join(c.Stream.CopyOut(tensor, c.In.Ptr), c.Stream.Synchronize())
+		}}, nil
+	}}
+	_, err := through(t, gpustage.New(append(parts(gpustage.CUDA, ops...), model, gpustage.Batch(n, time.Minute))...), frames...)
+	require.NoError(t, err)
+	require.Len(t, tensor, n*3*5*7*4)
+	require.Equal(t, want, tensor)
 }

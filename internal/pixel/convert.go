@@ -46,10 +46,12 @@ type workRows struct {
 	above        [2][]byte // the chroma of the row above
 	halves       [2][]byte // subsampled chroma
 	luma, chroma []byte    // the even and the odd bytes of YUYV, whose rows have an even width
+	pairs        [2][]byte // those of RGBA
+	alpha        []byte
 }
 
 // Scratch returns the bytes of scratch memory that Run and GrayRow need.
-func (c *Converter) Scratch() int { return 12 * (c.src.Width + 1) }
+func (c *Converter) Scratch() int { return 17 * (c.src.Width + 1) }
 
 func (c *Converter) carve(scratch []byte) workRows {
 	w := c.src.Width
@@ -58,6 +60,7 @@ func (c *Converter) carve(scratch []byte) workRows {
 		in: samples{at(0), at(1), at(2)}, out: samples{at(3), at(4), at(5)},
 		above: [2][]byte{at(6), at(7)}, halves: [2][]byte{at(8)[:(w+1)/2], at(9)[:(w+1)/2]},
 		luma: at(10)[:w+w%2], chroma: at(11)[:w+w%2],
+		pairs: [2][]byte{at(12)[:2*w], at(14)[:2*w]}, alpha: at(16),
 	}
 }
 

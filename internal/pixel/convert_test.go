@@ -138,6 +138,16 @@ func TestEveryConversionIsWithinOneOfFloatingPoint(t *testing.T) {
 	}
 }
 
+func TestOpaqueRGBAKeepsItsColours(t *testing.T) {
+	l := frame.Layout{Format: frame.RGB, Width: 71, Height: 2}
+	src, back := pixeltest.Noise(rand.New(rand.NewPCG(5, 6)), l), pixeltest.Blank(l)
+	l.Format = frame.RGBA
+	rgba := pixeltest.Blank(l)
+	pixel.Convert(rgba, src)
+	pixel.Convert(back, rgba)
+	assert.Equal(t, src.Pix, back.Pix)
+}
+
 func TestGrayIsTheStatedFormula(t *testing.T) {
 	l := frame.Layout{Format: frame.RGB, Width: 5001, Height: 1}
 	src := pixeltest.Noise(rand.New(rand.NewPCG(3, 4)), l)

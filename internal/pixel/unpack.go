@@ -1,6 +1,7 @@
 package pixel
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -19,7 +20,7 @@ func (c *Converter) unpack(src []byte, y int, w *workRows) samples {
 	case frame.BGR:
 		row.Split3(in[2], in[1], in[0], first)
 	case frame.RGBA:
-		overWhite(in, first)
+		overWhite(in, first, w)
 	case frame.I444:
 		if IsGray(c.dst.Format) {
 			return samples{first, first, first}
@@ -64,14 +65,18 @@ func (c *Converter) unpackChroma(src []byte, y int, w *workRows) {
 	row.Double(w.in[2], v)
 }
 
-func overWhite(dst samples, rgba []byte) {
-	for x := range dst[0] {
-		p := rgba[4*x:][:4]
-		a := uint32(p[3])
-		white := 255*(255-a) + 127
-		dst[0][x] = byte((uint32(p[0])*a + white) / 255)
-		dst[1][x] = byte((uint32(p[1])*a + white) / 255)
-		dst[2][x] = byte((uint32(p[2])*a + white) / 255)
+func overWhite(dst samples, rgba []byte, w *workRows) {
+	redBlue, greenAlpha, alpha := w.pairs[0], w.pairs[1], w.alpha
+	row.Split2(redBlue, greenAlpha, rgba)
+	row.Split2(dst[0], dst[2], redBlue)
+	row.Split2(dst[1], alpha, greenAlpha)
+	if bytes.Count(alpha, []byte{255}) == len(alpha) { // as in most rows of most pictures
+		return
+	}
+	for _, channel := range dst {
+		for x, a := range alpha[:len(channel)] {
+			channel[x] = byte((uint32(channel[x])*uint32(a) + 255*uint32(255-a) + 127) / 255)
+		}
 	}
 }
 
