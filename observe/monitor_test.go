@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -191,4 +193,18 @@ func TestListenIsOnLoopbackUnlessToldOtherwise(t *testing.T) {
 	}
 	_, err := Listen("everywhere", New("test"))
 	assert.EqualError(t, err, `cannot serve at "everywhere": give a port or host:port, such as 8080`)
+}
+
+func TestEveryMetricIsInTheManual(t *testing.T) {
+	manual, err := os.ReadFile("../docs/observing.md")
+	require.NoError(t, err)
+	descs := make(chan *prometheus.Desc, 100)
+	New("test").Collector().Describe(descs)
+	close(descs)
+	name := regexp.MustCompile(`penstock_\w+`)
+	var names []string
+	for desc := range descs {
+		names = append(names, name.FindString(desc.String()))
+	}
+	assert.ElementsMatch(t, names, name.FindAllString(string(manual), -1))
 }

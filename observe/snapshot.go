@@ -155,8 +155,9 @@ func describe(member stage.HubSource) source {
 			s.Items += st.Out
 		}
 		s.Dropped += st.Dropped
-		if note := st.Notes["state"]; note != "" {
-			s.Detail = clean(note)
+		// A source that is silent, but has not yet given up its connection, still calls itself live.
+		if note := st.Notes["state"]; note != "" && note != "live" {
+			s.Detail = clean(strings.TrimSuffix(note+": "+st.Notes["connection"], ": "))
 		}
 	}
 	switch {

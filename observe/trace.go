@@ -15,7 +15,7 @@ import (
 	"github.com/penstock-go/penstock/pipeline"
 )
 
-// At 24 bytes each in memory, and some 80 in a file that Perfetto still opens quickly.
+// A span takes 24 bytes in memory, and some 80 in the file.
 const mostSpans = 1_000_000
 
 // Trace keeps the newest million spans of a run, and writes them for Perfetto. Give its Add method to
@@ -102,8 +102,8 @@ type row struct {
 	spans []span
 }
 
-// layOut deals sorted spans out to rows. Viewers drop spans that overlap in a row, as those of the instances
-// of a keyed stage or of a hub's sources do, so these get further rows.
+// layOut deals sorted spans out to rows. The format forbids spans that overlap in a row, as those of the
+// instances of a keyed stage or of a hub's sources do, so these get further rows.
 func layOut(spans []span) (rows []row) {
 	lanes, first := map[track][][]span{}, map[string]int{}
 	for i, s := range spans {

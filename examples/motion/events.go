@@ -10,7 +10,7 @@ import (
 )
 
 // An event ends after this many seconds without movement. A long one is cut, so that it is reported in time.
-const quiet, longest = 1, 5
+const quiet, longest = 1, 10
 
 // An event is a stretch of movement, with the frame in which the most moved.
 type event struct {

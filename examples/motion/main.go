@@ -62,7 +62,7 @@ func main() {
 func boxed(frames pipeline.Stream[*frame.Frame], device gpustage.Part) pipeline.Stream[shot] {
 	wrap := stage.Map(func(_ context.Context, f *frame.Frame) (shot, error) { return shot{Frame: f}, nil })
 	mask := gpustage.Field(frameOf, maskOf, device,
-		kernels.Resize(320, 0), kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Motion(25, 0.2), kernels.Dilate(7))
+		kernels.Resize(320, 0), kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Motion(35, 0.2), kernels.Dilate(7))
 	find := stage.Map(func(_ context.Context, s shot) (shot, error) {
 		s.Boxes = findBoxes(s.Mask)
 		return s, nil

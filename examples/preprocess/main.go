@@ -9,6 +9,7 @@ import (
 	"context"
 	"flag"
 	"image/color"
+	"io/fs"
 	"log"
 	"os"
 	"os/signal"
@@ -56,7 +57,10 @@ func main() {
 	}
 	tensors, _ := run.Stats().Stage("tensors")
 	batches, _ := run.Stats().Stage("batch")
-	log.Printf("%d frames on %s, as %d batches in %s", tensors.Out, tensors.Device, batches.Out, s.out)
+	log.Printf("Wrote to %s: frames %d, batches %d, device %s", s.out, tensors.Out, batches.Out, tensors.Device)
+	if files, _ := fs.Glob(os.DirFS(s.out), "*.npy"); int64(len(files)) > batches.Out {
+		log.Printf("Take care: those from %s on are of an earlier run.", files[batches.Out])
+	}
 }
 
 func preprocess(frames pipeline.Stream[*frame.Frame], s settings) *pipeline.Pipeline {

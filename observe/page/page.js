@@ -20,8 +20,8 @@ function bar(share) {
 
 function stageRow(stage) {
   const details = joined(
-    stage.Kind !== stage.Name && stage.Kind,
-    stage.Device + (stage.DeviceReason && ` (${stage.DeviceReason})`),
+    stage.Device || (stage.Kind !== stage.Name && stage.Kind),
+    stage.DeviceReason,
     ...Object.entries(stage.Times).filter(([, ns]) => ns && stage.Out).map(([phase, ns]) => `${phase} ${duration(ns / stage.Out)}`),
     ...Object.entries(stage.Counters).filter(([, n]) => n).map(([name, n]) => `${name} ${count(n)}`),
     stage.Retries && `retries ${count(stage.Retries)}`,

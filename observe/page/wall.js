@@ -31,18 +31,18 @@ function arrange() {
   }
   const figures = [...wanted].sort(([, a], [, b]) => order(a.title, b.title)).map(([key, { picture, source, title }]) => {
     if (!tiles.has(key)) tiles.set(key, newTile());
-    const tile = tiles.get(key);
+    const tile = tiles.get(key), flowing = !source || source.State === "running";
     tile.title.textContent = tile.title.title = title;
     tile.canvas.title = picture?.Layout ?? "";
     showState(tile.state, tile.figure.dataset.state = source?.State ?? "");
     tile.facts.textContent = joined(picture?.Name, source ? rate(source.rate) : picture.Layout,
-      picture?.Latency > 0 && `latency ${duration(picture.Latency)}`, source?.Dropped && `${count(source.Dropped)} dropped`);
-    tile.detail.textContent = source && source.State !== "running" ? source.Detail : "";
+      flowing && picture?.Latency > 0 && `latency ${duration(picture.Latency)}`, source?.Dropped && `${count(source.Dropped)} dropped`);
+    tile.detail.textContent = source?.Detail ?? "";
     return tile.figure;
   });
   const wall = byId("wall");
   wall.classList.toggle("pictured", pictures.length > 0);
-  wall.style.setProperty("--columns", figures.length <= 4 ? figures.length : Math.ceil(Math.sqrt(figures.length * 1.5)));
+  wall.style.setProperty("--columns", figures.length <= 4 ? figures.length : Math.ceil(Math.sqrt(figures.length * 2)));
   if (figures.length !== wall.children.length || figures.some((figure, i) => figure !== wall.children[i])) wall.replaceChildren(...figures);
 }
 
@@ -50,7 +50,8 @@ async function fetchPictures() {
   const form = await (await get(`pictures?after=${after}`)).formData();
   pictures = JSON.parse(form.get("list"));
   after = Math.max(0, ...pictures.map((p) => p.Number));
-  arrange();
+  // Captions otherwise follow the state, since nobody can read figures that change with every picture.
+  if (pictures.some((p) => !tiles.has(p.ID))) arrange();
   await Promise.all(pictures.filter((p) => form.has(p.ID)).map(async (p) => {
     const bitmap = await createImageBitmap(form.get(p.ID));
     const { canvas } = tiles.get(p.ID);
