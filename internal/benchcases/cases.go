@@ -16,6 +16,7 @@ import (
 
 	"github.com/penstock-go/penstock/buffers"
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/gpustage"
 )
 
 // Result is what one case measured.
@@ -66,6 +67,8 @@ func All() []Case {
 		{"small-unbatched", "small with one launch for each item", true, small(unbatched)},
 		{"paced60", "edges at 60 frames a second", true, paced60},
 		{"idle", "edges, started, with no input", true, idle},
+		{"handoff", "one item of 4 KiB there and back, by flags", true, roundTrip(gpustage.Mode(gpustage.Handoff))},
+		{"handoff-streams", "the same by copy, launch and copy, spinning", true, roundTrip(gpustage.Wait(gpustage.Spin))},
 	}
 }
 

@@ -8,7 +8,7 @@
 //
 // A slot belongs to the kernel from [Link.Send] until [Link.Receive] returns it, and to the receiver
 // from then until the Send that reuses it. Answers come in the order sent. Only Receive waits for an
-// item. Reserve, Between and Close wait for the kernel to leave, for at most the time limit.
+// item. Reserve, Paused, Between and Close wait for the kernel to leave, for at most the time limit.
 //
 // No kernel stays longer than its lease, because frees and module loads anywhere in the process wait for
 // it. While items keep coming, a goroutine replaces it before the lease ends, so that no item waits for

@@ -113,8 +113,12 @@ func funcsIn(t *testing.T, text string) (names []string) {
 }
 
 func TestCommittedPTXHasItsFences(t *testing.T) {
-	for _, name := range funcsIn(t, handofftest.PTX) {
-		assert.NoError(t, checkFences(handofftest.PTX, name), name)
+	for _, path := range []string{"handofftest/funcs.ptx", "../../examples/handoff/control.ptx", "../benchcases/handoff.ptx"} {
+		text, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for _, name := range funcsIn(t, string(text)) {
+			assert.NoError(t, checkFences(string(text), name), "%s in %s", name, path)
+		}
 	}
 }
 

@@ -49,7 +49,7 @@ func SizesOf(text, name string) (Sizes, error) {
 	return Sizes{n[1], n[2], n[3], n[4]}, nil
 }
 
-var nonCoherent = regexp.MustCompile(`\bld\.global\S*\.nc\b|\bldu\.`)
+var nonCoherent = regexp.MustCompile(`ld(\.global\S*\.nc\b|u\.)`)
 
 // CheckCoherent refuses a function that loads through the non-coherent cache. That cache assumes that
 // memory stays as it is for a whole kernel, and no fence refreshes it.

@@ -9,14 +9,17 @@ import (
 
 // Job describes an item to the kernel. It has the layout of Job in penstock.cuh.
 type Job struct {
-	State                 cuda.Ptr
-	Index                 int64
-	InBytes, OutBytes     uint32
-	Blocks                uint32
-	Width, Height, Stride int32
-	_                     [2]uint32
-	Params                [256]byte
+	State             cuda.Ptr
+	Index             int64
+	InBytes, OutBytes uint32
+	Blocks            uint32
+	InFrame, OutFrame Frame
+	_                 [3]uint32
+	Params            [256]byte
 }
+
+// Frame is the layout of a picture.
+type Frame struct{ Width, Height, Stride int32 }
 
 // MaxBytes is the size of the largest input or output, whose indices must fit in an int.
 const MaxBytes = 1 << 30

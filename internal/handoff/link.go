@@ -83,7 +83,7 @@ func Open(c Config) (*Link, error) {
 	}
 	l.sent.Store(c.First)
 	if err := l.prepare(); err != nil {
-		return nil, errors.Join(err, l.release())
+		return nil, errors.Join(err, l.release(l.mapped))
 	}
 	l.gate.Join(l)
 	l.keeper.Go(l.keep)
@@ -216,13 +216,30 @@ func (l *Link) fail(err error) error {
 func (l *Link) Close() error {
 	close(l.quit)
 	l.keeper.Wait()
-	if err := l.Evict(); err != nil {
+	mapped, err := l.retire()
+	if err != nil {
 		return err
 	}
 	l.gate.Part(l)
-	return errors.Join(l.Err(), l.release())
+	return cmp.Or(l.Err(), l.release(mapped))
 }
 
-func (l *Link) release() error {
-	return cmp.Or(l.ctx.FreeHost(l.mapped), l.ctx.Free(l.ring.Cursors), l.stream.Close(), l.ctx.Close())
+// retire ends the last launch, and takes the ring's memory away from all who might still look at it.
+func (l *Link) retire() (mapped []byte, err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.ring.Ordered != 0 { // or the state might hold part of an item
+		if err := l.finishSent(); err != nil {
+			_ = l.fail(err)
+		}
+	}
+	if err := l.evict(); err != nil {
+		return nil, err
+	}
+	mapped, l.mapped = l.mapped, nil
+	return mapped, nil
+}
+
+func (l *Link) release(mapped []byte) error {
+	return cmp.Or(l.ctx.FreeHost(mapped), l.ctx.Free(l.ring.Cursors), l.stream.Close(), l.ctx.Close())
 }

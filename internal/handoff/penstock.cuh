@@ -22,6 +22,9 @@ namespace penstock {
 // None stands for the input of a source, and for a state or parameters that a function does not have.
 struct None {};
 
+// Frame is the layout of a picture, or all zeros for a slice. The stride is in bytes.
+struct Frame { int width, height, stride; };
+
 // Share is the indices that fall to one thread.
 struct Share {
     int at, step, limit;
@@ -41,10 +44,10 @@ struct Item {
     int in_len, out_len;  // in elements
     State* state;
     const Params* params;
-    long long index;            // of a frame, or of a source's item
-    int width, height, stride;  // of the frame that comes in, or that a source makes; stride is in bytes
-    int thread, threads;        // this thread among all that work on the item
-    unsigned* count;            // where one thread of block 0 says how many elements a counted op gave
+    long long index;      // of a frame, or of a source's item
+    Frame in_frame, out_frame;
+    int thread, threads;  // this thread among all that work on the item
+    unsigned* count;      // where one thread of block 0 says how many elements a counted op gave
 
     // share deals out the indices from 0 to n-1 among the threads.
     __device__ Share share(int n) const { return {thread, threads, n}; }
@@ -62,8 +65,8 @@ struct alignas(16) Job {
     u64 state;
     long long index;
     u32 in_bytes, out_bytes, blocks;
-    int width, height, stride;
-    u32 unused[2];
+    Frame in_frame, out_frame;
+    u32 unused[3];
     u8 params[256];
 };
 
@@ -90,7 +93,7 @@ struct Types<void(Item<In, Out, State, Params>)> {
 
     static __device__ Item<In, Out, State, Params> item(const Job& job, const void* in, void* out, u32* count) {
         return {(const In*)in, (Out*)out, int(job.in_bytes / sizeof(In)), int(job.out_bytes / sizeof(Out)),
-                (State*)job.state, (const Params*)job.params, job.index, job.width, job.height, job.stride,
+                (State*)job.state, (const Params*)job.params, job.index, job.in_frame, job.out_frame,
                 int(blockIdx.x * blockDim.x + threadIdx.x), int(job.blocks * blockDim.x), count};
     }
 };

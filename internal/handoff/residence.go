@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-go/penstock/cuda"
@@ -11,6 +12,8 @@ import (
 
 // ErrStuck means that a kernel has not answered within the time limit. CUDA has no way to stop it.
 var ErrStuck = errors.New("a handoff kernel does not answer")
+
+var errEnded = errors.New("a handoff kernel ended in the middle of an item; its function must return, not exit")
 
 // hasLeft reports whether a block has ended, with no launch behind it.
 func (l *Link) hasLeft(block int) bool {
@@ -151,8 +154,11 @@ func (l *Link) evict() error {
 			if err != nil {
 				_ = l.fail(err)
 			}
+			if done && !l.allLeft() {
+				_ = l.fail(errEnded)
+			}
 			if done || errors.Is(cmp.Or(err, l.Err()), cuda.ErrMustRestart) {
-				return nil // the driver has ended it
+				return nil // one way or another, it has gone
 			}
 		}
 		if l.stuck.Load() || w.waited > l.config.Limit {
@@ -171,13 +177,43 @@ func (l *Link) giveUp() error {
 	return err
 }
 
-// Between makes the kernel leave, has f enqueue work that it must not run beside, such as a copy of its
-// state, and waits for that work. Items in flight go on afterwards.
-func (l *Link) Between(f func(*cuda.Stream) error) error {
+// Paused has the kernel finish all that has been sent and leave, and keeps it away while f runs. So f can
+// touch its state. After Close it just runs f.
+func (l *Link) Paused(f func() error) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.evict(); err != nil {
+	if err := l.finishSent(); err != nil {
 		return err
 	}
-	return l.ctx.Do(func() error { return cmp.Or(f(l.stream), l.stream.Synchronize()) })
+	return f()
+}
+
+// finishSent launches the kernel itself, because the receiver may be held up by whoever is calling.
+func (l *Link) finishSent() error {
+	last := l.sent.Load() - 1
+	for {
+		if err := l.evict(); err != nil || l.mapped == nil || l.allDone(last) {
+			return err
+		}
+		if err := l.Err(); err != nil {
+			return err
+		}
+		l.launch(0)
+	}
+}
+
+func (l *Link) allDone(seq uint32) bool {
+	for block := range l.memory.Left {
+		if !slices.ContainsFunc(l.memory.Slots, func(s Slot) bool { return Reached(uint32(s.Done[block].Load()), seq) }) {
+			return false
+		}
+	}
+	return true
+}
+
+// Between is Paused for work that f enqueues, and waits for that work.
+func (l *Link) Between(f func(*cuda.Stream) error) error {
+	return l.Paused(func() error {
+		return l.ctx.Do(func() error { return cmp.Or(f(l.stream), l.stream.Synchronize()) })
+	})
 }

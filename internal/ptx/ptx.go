@@ -42,17 +42,38 @@ func (p Param) Accepts(arg Param) bool {
 	return p.Size == arg.Size && (p.Kind == arg.Kind || p.Kind == Bits || arg.Kind == Bits)
 }
 
+// Each pattern starts with literal text, which lets the matcher skip to it: a module has megabytes.
 var (
-	commentRE = regexp.MustCompile(`(?s)//[^\n]*|/\*.*?\*/`)
 	entryRE   = regexp.MustCompile(`\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?`)
+	funcRE    = regexp.MustCompile(`\.func\s+(?:\([^)]*\)\s*)?([\w$%]+)[^;{]*\{`)
 	paramRE   = regexp.MustCompile(`\.([busf])(8|16|32|64|128)\b[^\[]*(?:\[\s*(\d+)\s*\])?`)
-	versionRE = regexp.MustCompile(`(?m)^\s*\.version\s+(\d+\.\d+)`)
+	versionRE = regexp.MustCompile(`\.version\s+(\d+\.\d+)`)
 )
+
+func withoutComments(text string) string {
+	var code strings.Builder
+	code.Grow(len(text))
+	for {
+		before, after, found := strings.Cut(text, "/")
+		code.WriteString(before)
+		switch {
+		case !found:
+			return code.String()
+		case strings.HasPrefix(after, "/"):
+			_, text, _ = strings.Cut(after, "\n")
+		case strings.HasPrefix(after, "*"):
+			_, text, _ = strings.Cut(after[1:], "*/")
+		default:
+			text = after
+		}
+		code.WriteByte('\n')
+	}
+}
 
 // Kernels returns the parameters of each kernel in text, by the kernel's name.
 func Kernels(text string) (map[string][]Param, error) {
 	kernels := map[string][]Param{}
-	for _, entry := range entryRE.FindAllStringSubmatch(commentRE.ReplaceAllString(text, ""), -1) {
+	for _, entry := range entryRE.FindAllStringSubmatch(withoutComments(text), -1) {
 		params := []Param{}
 		for decl := range strings.SplitSeq(entry[2], ",") {
 			if strings.TrimSpace(decl) == "" {
@@ -100,19 +121,19 @@ var drivers = map[string]int{
 // Driver returns the first driver release that reads an ISA version, or 0 if that is not known.
 func Driver(version string) int { return drivers[version] }
 
-var bodyRE = regexp.MustCompile(`(?m)^[^/\n]*\.(entry|func)\s+(?:\([^)]*\)\s*)?([\w$%]+)[^;{]*\{(?s:.*?)\n\}`)
+// bodies returns the text of each definition that head matches, by name. Compilers close one at the start of a line.
+func bodies(text string, head *regexp.Regexp) map[string]string {
+	found := map[string]string{}
+	for _, m := range head.FindAllStringSubmatchIndex(text, -1) {
+		body, _, _ := strings.Cut(text[m[0]:], "\n}")
+		found[text[m[2]:m[3]]] = body + "\n}"
+	}
+	return found
+}
 
 // Code returns the text of a kernel, followed by that of every function that it may call.
 func Code(text, kernel string) string {
-	var code string
-	funcs := map[string]string{}
-	for _, m := range bodyRE.FindAllStringSubmatch(text, -1) {
-		if m[1] == "func" {
-			funcs[m[2]] = m[0]
-		} else if m[2] == kernel {
-			code = m[0]
-		}
-	}
+	code, funcs := bodies(text, entryRE)[kernel], bodies(text, funcRE)
 	for more := true; more; {
 		more = false
 		for name, body := range funcs {

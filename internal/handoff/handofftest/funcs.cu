@@ -1,4 +1,4 @@
-// Functions for the tests of flag handoff. Their Go twins are in handofftest.
+// Functions for the tests of flag handoff. Their Go twins are in funcs.go.
 #include "penstock.cuh"
 
 using penstock::Item;
@@ -54,9 +54,10 @@ PENSTOCK_FUNC(accumulate)
 
 // Mirrors a gray frame and adds its index.
 __device__ void mirror(Item<unsigned char, unsigned char> item) {
-    for (int i : item.share(item.width * item.height)) {
-        int x = i % item.width, row = i / item.width * item.stride;
-        item.out[row + x] = item.in[row + item.width - 1 - x] + item.index;
+    penstock::Frame in = item.in_frame, out = item.out_frame;
+    for (int i : item.share(in.width * in.height)) {
+        int x = i % in.width, y = i / in.width;
+        item.out[y * out.stride + x] = item.in[y * in.stride + in.width - 1 - x] + item.index;
     }
 }
 PENSTOCK_FUNC(mirror)

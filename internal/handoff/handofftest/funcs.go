@@ -33,7 +33,11 @@ const (
 
 // Install installs a fake driver that serves all of the functions.
 func Install(t testing.TB, options ...fakecuda.Option) *fakecuda.Driver {
-	fake := fakecuda.Install(t, options...)
+	return ServeAll(fakecuda.Install(t, options...))
+}
+
+// ServeAll makes fake serve all of the functions.
+func ServeAll(fake *fakecuda.Driver) *fakecuda.Driver {
 	for name, f := range map[string]func(Item){
 		"increment": increment, "even": even, "evens": evens, "accumulate": accumulate, "mirror": mirror, "misbehave": misbehave,
 	} {
@@ -103,10 +107,10 @@ func accumulate(it Item) {
 }
 
 func mirror(it Item) {
-	w := int(it.Width)
-	for i, end := it.Share(w * int(it.Height)); i < end; i++ {
-		x, row := i%w, i/w*int(it.Stride)
-		it.Out[row+x] = it.In[row+w-1-x] + byte(it.Index)
+	w := int(it.InFrame.Width)
+	for i, end := it.Share(w * int(it.InFrame.Height)); i < end; i++ {
+		x, y := i%w, i/w
+		it.Out[y*int(it.OutFrame.Stride)+x] = it.In[y*int(it.InFrame.Stride)+w-1-x] + byte(it.Index)
 	}
 }
 

@@ -1,0 +1,320 @@
+package gpustage
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/handoff"
+)
+
+// A relay takes items through a resident kernel, one item to a job. The pusher sends them. Who receives
+// the answer depends on who has nothing else to do, because waking a goroutine takes longer than the GPU:
+//
+//   - a lone embedded call receives its own;
+//   - in a ring, the source's goroutine receives the oldest whenever every slot is posted;
+//   - otherwise the relay's goroutine does.
+type relay struct {
+	*engine
+	device *device
+	fn     *deviceFunc
+	link   *handoff.Link
+	ring   bool
+
+	// The pusher's.
+	lone   *job
+	posted handoff.Job
+
+	vacant  chan struct{} // a token for each slot that no job in flight has
+	flight  chan *job     // in order; an item that failed before it was sent waits its turn here too
+	unused  chan *job
+	pending atomic.Int32 // jobs in flight or being passed on
+	passing sync.Mutex   // keeps the output from being ended under an item
+}
+
+func (r *relay) start(slots int) {
+	r.vacant, r.flight, r.unused = make(chan struct{}, slots), make(chan *job, slots), make(chan *job, slots+2)
+	for range slots {
+		r.vacant <- struct{}{}
+	}
+	r.lone = r.newJob()
+	if !r.ring {
+		r.node.Go(r.receiveAll, r.closeOutput)
+	}
+}
+
+func (r *relay) newJob() *job {
+	select {
+	case j := <-r.unused:
+		return j
+	default:
+		return &job{inputs: r.newInputs()}
+	}
+}
+
+// push takes over the item at input, which is valid only during the call.
+func (r *relay) push(input unsafe.Pointer, t *flow.Ticket) {
+	if t.Inline() && r.pending.Load() == 0 {
+		r.call(input, t)
+		return
+	}
+	j := r.newJob()
+	r.admit(j, input, t)
+	need := 1
+	if r.outgrows(j) {
+		need = cap(r.vacant)
+	}
+	var answered *job
+	for r.ring && len(r.vacant) < need {
+		r.passOn(answered)
+		answered = r.takeAnswer(<-r.flight)
+	}
+	if r.occupy(need) {
+		r.post(j)
+		for range need - 1 {
+			r.vacant <- struct{}{}
+		}
+		r.pending.Add(1)
+		r.flight <- j
+	} else {
+		j.dropped = true
+		r.deliver(j)
+	}
+	r.passOn(answered) // only now, so that the kernel fills the slot again while the stages downstream work
+}
+
+// call takes a lone call there and back on its caller's goroutine.
+func (r *relay) call(input unsafe.Pointer, t *flow.Ticket) {
+	j := r.lone
+	r.admit(j, input, t)
+	r.post(j)
+	if r.receive(t.Context(r.node.Context()), j) {
+		r.passing.Lock()
+		defer r.passing.Unlock()
+		r.deliver(j)
+		return
+	}
+	// The caller has stopped waiting, but the answer will still come.
+	r.lone = r.newJob()
+	<-r.vacant
+	r.pending.Add(1)
+	r.flight <- j
+}
+
+// occupy waits for n slots, unless the stage stops first.
+func (r *relay) occupy(n int) bool {
+	for range n {
+		select {
+		case <-r.vacant:
+			continue
+		default:
+		}
+		select {
+		case <-r.vacant:
+		case <-r.node.Context().Done():
+			return false
+		}
+	}
+	return true
+}
+
+// admit makes j the job of one item, and describes it in r.posted.
+func (r *relay) admit(j *job, input unsafe.Pointer, t *flow.Ticket) {
+	draft := &r.draft
+	*draft = item{input: input, ticket: t, data: emptied(draft.data), turns: emptied(draft.turns)}
+	_, err := r.prepare(draft)
+	j.add(draft)
+	clear(draft.data) // an idle stage holds on to nothing
+	it := &j.items[0]
+	if err == nil {
+		err = r.describe(it)
+	}
+	if err != nil {
+		it.fail(err)
+	}
+}
+
+func (r *relay) describe(it *item) (err error) {
+	defer catch(&err)
+	steps := it.route.steps
+	if len(steps) != 1 || steps[0].name != r.ops[0].Name || steps[0].result >= 0 {
+		return errors.New("its plan puts other ops in its place, which handoff cannot run; convert the item in a stage before")
+	}
+	r.settings = r.settings.current()
+	return r.fn.describe(&r.posted, it, steps[0], r.settings)
+}
+
+// outgrows reports whether the job that was admitted last needs larger slots.
+func (r *relay) outgrows(j *job) bool {
+	return j.items[0].err == nil && !r.link.Fits(int(r.posted.InBytes), int(r.posted.OutBytes))
+}
+
+// post sends the job that was admitted last. If it outgrows the slots, none may be in flight.
+func (r *relay) post(j *job) {
+	it := &j.items[0]
+	if j.dropped = r.node.Stopped(); it.err == nil && !j.dropped {
+		switch err := r.submit(j, it); {
+		case err == nil:
+			r.node.Enter()
+		case errors.Is(err, cuda.ErrOutOfMemory) && r.link.Err() == nil:
+			it.fail(err) // smaller items may still pass
+		default:
+			r.abort(j, err)
+		}
+	}
+	j.opened = time.Now()
+}
+
+func (r *relay) submit(j *job, it *item) error {
+	if r.outgrows(j) {
+		if err := r.link.Reserve(int(r.posted.InBytes), int(r.posted.OutBytes)); err != nil {
+			return err
+		}
+	}
+	st := it.route.steps[0]
+	if st.state >= 0 {
+		t := &it.turns[st.state]
+		fresh, first := t.begin(r.states[st.state], st, it.route.values[st.in].shape)
+		defer t.cell.mu.Unlock()
+		defer t.end()
+		if fresh {
+			if err := r.link.Paused(func() error { return r.startCell(t.cell, first) }); err != nil {
+				t.cell.started = false
+				return err
+			}
+		}
+		r.posted.State = t.cell.memory.ptr
+	}
+	return r.link.Send(&r.posted, it.data[st.in].host)
+}
+
+// startCell gives a cell its first value. The kernel is away, and through with all earlier items.
+func (r *relay) startCell(c *cell, first []byte) (err error) {
+	if c.event == nil {
+		if c.event, err = r.device.event(0); err != nil { // never recorded, so nothing waits for it
+			return err
+		}
+	}
+	if c.memory.size < c.size {
+		if c.memory.device != nil {
+			c.memory.recycle()
+		}
+		if c.memory, err = r.device.block(c.size); err != nil {
+			return err
+		}
+	}
+	return r.device.doAside(func(s *cuda.Stream) error {
+		if first == nil {
+			return s.Fill(c.memory.ptr, 0, c.size)
+		}
+		return s.CopyIn(c.memory.ptr, first)
+	})
+}
+
+func (r *relay) abort(j *job, err error) {
+	j.fatal = err
+	r.node.Fail(err)
+}
+
+// receive copies the job's answer out of its slot, so that nobody can hold up the ring by keeping a result.
+// It reports false if a caller's ctx ended first, which leaves the job in flight.
+func (r *relay) receive(ctx context.Context, j *job) bool {
+	it := &j.items[0]
+	if it.err != nil || j.fatal != nil || j.dropped {
+		return true
+	}
+	st := it.route.steps[0]
+	out, v := &it.data[st.out], &it.route.values[st.out]
+	if out.host == nil {
+		out.allocate(v, out.len) // while the kernel works
+	}
+	answer, count, err := []byte(nil), 0, context.Cause(r.node.Context())
+	if err == nil {
+		answer, count, err = r.link.Receive(ctx)
+	}
+	if err != nil && r.link.Err() == nil && !r.node.Stopped() {
+		return false
+	}
+	r.node.Leave()
+	if err != nil {
+		r.abort(j, cmp.Or(r.link.Err(), err))
+		return true
+	}
+	if err := finishItem(it, st, answer, count); err != nil {
+		it.fail(fmt.Errorf("op %q: %w", st.name, err))
+	}
+	r.node.Busy.Add(int64(time.Since(j.opened)))
+	return true
+}
+
+func finishItem(it *item, st *step, answer []byte, count int) (err error) {
+	defer catch(&err)
+	out := &it.data[st.out]
+	if st.Counted {
+		err = out.use(count)
+	}
+	copy(out.host[:out.used*it.route.values[st.out].elemSize], answer)
+	if st.Meta != nil {
+		st.Meta(it.meta(st.meta))
+	}
+	return err
+}
+
+// takeAnswer receives a job from flight, and frees its slot.
+func (r *relay) takeAnswer(j *job) *job {
+	r.receive(r.node.Context(), j)
+	r.vacant <- struct{}{}
+	return j
+}
+
+// passOn ends a job from flight, if there is one.
+func (r *relay) passOn(j *job) {
+	if j == nil {
+		return
+	}
+	r.passing.Lock()
+	defer r.passing.Unlock()
+	r.deliver(j)
+	select {
+	case r.unused <- j:
+	default:
+	}
+	r.pending.Add(-1)
+}
+
+func (r *relay) receiveAll() {
+	for cancelled := r.node.Context().Done(); ; {
+		select {
+		case j, ok := <-r.flight:
+			if !ok {
+				return
+			}
+			r.passOn(r.takeAnswer(j))
+		case <-cancelled:
+			cancelled = nil
+			r.closeOutput()
+		}
+	}
+}
+
+func (r *relay) closeOutput() {
+	r.passing.Lock()
+	defer r.passing.Unlock()
+	r.endOutput()
+}
+
+// end is called after the last push.
+func (r *relay) end() {
+	close(r.flight)
+	if r.ring {
+		defer r.closeOutput()
+		r.receiveAll()
+	}
+}
