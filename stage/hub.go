@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/pipeline"
 )
 
@@ -47,10 +48,10 @@ func (h *Hub[T]) Add(name string, s pipeline.Stream[T]) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.closed {
-		return fmt.Errorf("source %q: %w", name, pipeline.ErrClosed)
+		return fmt.Errorf("source %q: %w", redact.Text(name), pipeline.ErrClosed)
 	}
 	if old := h.find(name); old != nil && !old.ended() {
-		return fmt.Errorf("the hub has a source %q already", name)
+		return fmt.Errorf("the hub has a source %q already", redact.Text(name))
 	}
 	h.forget(name)
 	m := &hubMember[T]{name: name, stream: s}

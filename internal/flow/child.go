@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"sync"
+
+	"github.com/penstock-go/penstock/internal/redact"
 )
 
 // StartChild runs s as a run of its own that feeds n through push, so that its errors end it alone. It has
@@ -12,6 +14,7 @@ import (
 // The child lasts until the tickets that it pushed are settled, which its source may need, and n's run waits
 // for it. n's run must still have a goroutine.
 func StartChild[T any](n *Node, name string, s Stream[T], push func(T, *Ticket), ended func()) *Run {
+	name = redact.Text(name) // Cameras are often named by their URLs.
 	var unsettled sync.WaitGroup
 	ended = sync.OnceFunc(ended)
 	sink := NewSink(Step{Kind: n.Name}, func(child *Node, done Out[struct{}]) (In[T], error) {

@@ -15,7 +15,7 @@ var (
 	ErrStuck    = errors.New("stuck")
 )
 
-// ErrOmit, returned by the function of a Caller, filters its item out.
+// ErrOmit is what the function of a Caller returns to filter its item out.
 var ErrOmit = errors.New("omit this item")
 
 // Error is an error in a stage.

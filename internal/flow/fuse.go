@@ -70,12 +70,12 @@ func (f *fused[A, B]) direct() func(A, *Ticket) {
 		f.item, f.calling = v, true
 		result, err := c.fn(ctx, v)
 		f.calling = false
-		switch err { //nolint:errorlint // ErrOmit is never wrapped.
+		switch err {
 		case nil:
 			if tally(count, alone); next != nil {
 				next(result, nil)
 			}
-		case ErrOmit:
+		case ErrOmit: //nolint:errorlint // It is never wrapped.
 			tally(&c.n.Filtered, alone)
 		default:
 			c.Fail(v, nil, err)

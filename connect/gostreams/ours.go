@@ -1,0 +1,74 @@
+package gostreams
+
+import (
+	"context"
+
+	"github.com/penstock-go/penstock/pipeline"
+	"github.com/penstock-go/penstock/stage"
+)
+
+// Flow is a Penstock stage as one of their flows.
+type Flow[F TheirFlow[F, S], S TheirSink] struct {
+	outlet[F, S]
+	in  chan any
+	run *pipeline.Run
+}
+
+// NewFlow starts st as a streams.Flow; call it as NewFlow[streams.Flow, streams.Sink](ctx, st). It runs until
+// its input is closed.
+//
+// Their pipelines carry no errors, so ask Wait. After an error or a cancel the flow closes its output, and
+// reads and discards the rest of its input, so that their goroutines can end.
+func NewFlow[F TheirFlow[F, S], S TheirSink, A, B any](ctx context.Context, st pipeline.Stage[A, B], opts ...pipeline.Option) *Flow[F, S] {
+	f := &Flow[F, S]{outlet: outlet[F, S]{make(chan any)}, in: make(chan any)}
+	source := stage.NewSource(func(ctx context.Context, out *stage.Emitter[A]) error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case v, open := <-f.in:
+				if !open {
+					return nil
+				}
+				item, err := typed[A](v)
+				if err != nil || !out.Send(item) {
+					return err
+				}
+			}
+		}
+	}).Named("go-streams")
+	results := make(chan B)
+	f.run = pipeline.Via(source, st).To(stage.ToChan(results)).Start(ctx, opts...)
+	go func() { // It ends with the input, as in their flows.
+		forward(ctx, results, f.out, f.run.Done())
+		swallow(f.in, nil)
+	}()
+	return f
+}
+
+func forward[T any](ctx context.Context, from <-chan T, to chan<- any, ended <-chan struct{}) {
+	defer close(to)
+	for {
+		select {
+		case <-ended:
+			return
+		case v, open := <-from:
+			if !open {
+				return
+			}
+			select {
+			case to <- v:
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// In takes the items. Close it after the last.
+func (f *Flow[F, S]) In() chan<- any { return f.in }
+
+// Wait waits for the stage to end, and returns its error.
+func (f *Flow[F, S]) Wait() error { return f.run.Wait() }
+
+// Stats returns the stage's figures so far.
+func (f *Flow[F, S]) Stats() pipeline.Stats { return f.run.Stats() }

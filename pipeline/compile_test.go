@@ -1,0 +1,30 @@
+package pipeline_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/internal/testenv"
+)
+
+func TestMismatchedTypesDoNotCompile(t *testing.T) {
+	out, err := exec.Command(testenv.Program(t, "go"), "build", "./testdata/mismatch").CombinedOutput()
+	require.Error(t, err)
+	for _, line := range []string{":18:", ":19:", ":20:", ":21:", ":22:"} {
+		assert.Contains(t, string(out), "mismatch.go"+line)
+	}
+	assert.NotContains(t, string(out), "mismatch.go:17:")
+}
+
+func TestTheDSLPullsInNoDriverParserOrBroker(t *testing.T) {
+	out, err := exec.Command(testenv.Program(t, "go"), "list", "-deps", ".", "../stage", "../buffers", "../frame").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(out), "zerolog")
+	for _, heavy := range []string{"purego", "yaml", "nats"} {
+		assert.NotContains(t, strings.ToLower(string(out)), heavy)
+	}
+}
