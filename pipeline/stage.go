@@ -71,5 +71,5 @@ func DeadLetter[T any](sink Sink[T], dead Sink[Failed[T]]) Sink[T] {
 func (s Sink[T]) edit(edit func([]*flow.Step)) Sink[T] { return Sink[T](flow.Sink[T](s).Edit(edit)) }
 
 func deadLetter[T any](sink Sink[Failed[T]]) func([]*flow.Step) {
-	return flow.SetDeadLetter(flow.Sink[Failed[T]](sink), func(item T, err *Error) Failed[T] { return Failed[T]{item, err} })
+	return flow.SetDeadLetter(flow.Sink[Failed[T]](sink).Steps(), func(item T, err *Error) Failed[T] { return Failed[T]{item, err} })
 }

@@ -61,7 +61,7 @@ func Split[T any](s pipeline.Stream[T], test func(T) bool, opts ...Option) (yes,
 		return func(v T, t *flow.Ticket) {
 			switch passed, err := caller.Try(v, t); {
 			case err != nil:
-				caller.End(v, t, err)
+				caller.Inputs.Fail(v, t, err)
 			case passed:
 				to[0].queue.Put(v, t)
 			default:

@@ -13,7 +13,7 @@ import (
 // FromSlice gives the elements of items. Like every source here, it takes references of its own to their buffers.
 func FromSlice[T any](items []T) pipeline.Stream[T] {
 	return source("slice", nil, settings{}, func(_ context.Context, feed *flow.Feed[T]) error {
-		feed.Total.Store(int64(len(items)))
+		feed.Node.Total.Store(int64(len(items)))
 		feed.LendAll(items)
 		return nil
 	})

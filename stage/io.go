@@ -27,7 +27,7 @@ func FromReader(r io.Reader, split bufio.SplitFunc, opts ...Option) pipeline.Str
 		scanner.Split(func(data []byte, atEOF bool) (int, []byte, error) {
 			return split(data, atEOF && reader.atEOF) // What a failed read cut short is no piece.
 		})
-		for scanner.Scan() && !feed.Stopped() { // On a drain, the pieces that were read already go through.
+		for scanner.Scan() && !feed.Node.Stopped() { // On a drain, the pieces that were read already go through.
 			feed.Give(bytes.Clone(scanner.Bytes()), nil)
 		}
 		if errors.Is(scanner.Err(), bufio.ErrTooLong) {

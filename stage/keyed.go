@@ -71,14 +71,14 @@ func (k *keyed[A, B, K]) serve(queue *flow.Queue[A]) {
 func (k *keyed[A, B, K]) route(v A, t *flow.Ticket) {
 	key, err := k.keyOf.Try(v, t)
 	if err != nil {
-		k.keyOf.End(v, t, err)
+		k.keyOf.Inputs.Fail(v, t, err)
 		return
 	}
 	element := k.byKey[key]
 	if element == nil {
 		in, ok := flow.OpenInner[A](k.n, k.emit)
 		if !ok {
-			k.keyOf.Discard(v, t)
+			k.keyOf.Inputs.Discard(v, t)
 			return
 		}
 		element = k.byAge.PushBack(&instance[A, K]{In: in, key: key})

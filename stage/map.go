@@ -57,5 +57,5 @@ func mapper[A, B any](kind string, fn func(context.Context, A) (B, error), key f
 func mapStep[A any](kind string, bad error, opts []Option) (flow.Step, flow.Parallel[A]) {
 	s, err := configure(opts, "Workers", "Unordered", "Capacity")
 	parallel := flow.Parallel[A]{Workers: s.workers, Capacity: s.capacity, Unordered: s.unordered}
-	return flow.Step{Kind: kind, Err: cmp.Or(bad, err), Inline: parallel.Inline(), Fallible: true, Retries: true}, parallel
+	return flow.Step{Kind: kind, Err: cmp.Or(bad, err), Inline: parallel.Workers <= 1, Fallible: true, Retries: true}, parallel
 }

@@ -90,10 +90,10 @@ func newAccumulator[A, S any](n *flow.Node, initial S, fn func(context.Context, 
 
 // add takes over v. If it reports true, the ticket is still the caller's.
 func (a *accumulator[A, S]) add(v A, t *flow.Ticket) bool {
-	a.before = a.caller.Append(a.guard.Append(a.before[:0], a.value), v)
+	a.before = a.caller.Inputs.Append(a.guard.Append(a.before[:0], a.value), v)
 	next, err := a.caller.Try(v, t)
 	if err != nil {
-		a.caller.End(v, t, err)
+		a.caller.Inputs.Fail(v, t, err)
 		return false
 	}
 	a.value, a.after = next, a.guard.Append(a.after[:0], next)

@@ -84,11 +84,11 @@ func (s *asyncSink[T]) push(v T, t *flow.Ticket) {
 	s.mu.Unlock()
 
 	s.current = r
-	s.caller.Retain(v) // The item may be confirmed before Write has returned.
+	s.caller.Inputs.Retain(v) // The item may be confirmed before Write has returned.
 	s.n.Enter()
 	_, err := s.caller.Try(v, nil)
 	s.n.Leave()
-	s.caller.Release(v)
+	s.caller.Inputs.Release(v)
 	if err != nil {
 		s.settle(r, err)
 	}
@@ -104,10 +104,10 @@ func (s *asyncSink[T]) settle(r *Receipt, err error) {
 	}
 	defer s.settling.Done()
 	if err != nil {
-		s.caller.Fail(item.Value, item.Ticket, err)
+		s.caller.Inputs.Fail(item.Value, item.Ticket, err)
 		return
 	}
-	s.caller.Release(item.Value)
+	s.caller.Inputs.Release(item.Value)
 	s.done.Push(struct{}{}, item.Ticket)
 }
 

@@ -50,7 +50,7 @@ func (e *Emitter[T]) SendAcked(item T, id string, done func(error)) bool {
 
 // Defer calls cleanup when the run has ended and every item is acked or nacked, which is later than the
 // source returns. Its error fails the run.
-func (e *Emitter[T]) Defer(cleanup func() error) { e.feed.Defer(cleanup) }
+func (e *Emitter[T]) Defer(cleanup func() error) { e.feed.Node.Defer(cleanup) }
 
 func (e *Emitter[T]) send(item T, t *flow.Ticket) bool {
 	e.turn.Lock()

@@ -49,17 +49,17 @@ type stateful[S, A, B any] struct {
 
 func (s *stateful[S, A, B]) push(v A, t *flow.Ticket) {
 	s.ticket, s.emitted = t, 0
-	s.before = s.caller.Append(s.states.Append(s.before[:0], s.state), v)
+	s.before = s.caller.Inputs.Append(s.states.Append(s.before[:0], s.state), v)
 	_, err := s.caller.Try(v, t)
-	s.after = s.caller.Append(s.states.Append(s.after[:0], s.state), v)
+	s.after = s.caller.Inputs.Append(s.states.Append(s.after[:0], s.state), v)
 	hold.Settle(s.before, s.after)
 	switch {
 	case err != nil:
-		s.caller.End(v, t, err)
+		s.caller.Inputs.Fail(v, t, err)
 	case s.n.Stopped():
-		s.caller.Discard(v, t)
+		s.caller.Inputs.Discard(v, t)
 	default:
-		s.caller.Release(v)
+		s.caller.Inputs.Release(v)
 		t.Ack()
 	}
 }

@@ -79,7 +79,7 @@ func (w *windows[T]) byEventTime(event WindowOption[T]) flow.In[T] {
 	return flow.In[T]{End: w.end, Push: func(v T, t *flow.Ticket) {
 		at, err := timeOf.Try(v, t)
 		if err != nil {
-			timeOf.End(v, t, err)
+			timeOf.Inputs.Fail(v, t, err)
 			return
 		}
 		w.add(v, t, at)

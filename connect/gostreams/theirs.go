@@ -28,7 +28,7 @@ func Source[T any, F TheirFlow[F, S], S TheirSink, Src interface{ Via(F) F }](op
 			return err
 		}
 		err = relay(ctx, values, feed)
-		if err != nil || feed.Stopped() {
+		if err != nil || feed.Node.Stopped() {
 			stop()
 			swallow(values, time.After(linger))
 		}
@@ -38,7 +38,7 @@ func Source[T any, F TheirFlow[F, S], S TheirSink, Src interface{ Via(F) F }](op
 
 func relay[T any](ctx context.Context, values <-chan any, feed *flow.Feed[T]) error {
 	var quiet <-chan time.Time
-	for stopping := ctx.Done(); !feed.Stopped(); {
+	for stopping := ctx.Done(); !feed.Node.Stopped(); {
 		if stopping == nil {
 			quiet = time.After(linger)
 		}

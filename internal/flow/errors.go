@@ -57,12 +57,14 @@ func IsPanic(err error) bool {
 
 // Protect calls fn and returns its panic as an error.
 func Protect(fn func() error) (err error) {
-	defer func() {
-		if value := recover(); value != nil {
-			err = Recovered(value)
-		}
-	}()
+	defer catch(&err)
 	return fn()
+}
+
+func catch(err *error) {
+	if value := recover(); value != nil {
+		*err = Recovered(value)
+	}
 }
 
 type fatal struct{ error }

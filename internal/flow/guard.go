@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"math"
 
 	"github.com/penstock-go/penstock/internal/hold"
 )
@@ -58,28 +59,46 @@ func (i Interrupted) Error() string { return "item was not finished: " + i.Cause
 // Unwrap makes the nack match ErrClosed as well as its cause.
 func (i Interrupted) Unwrap() []error { return []error{ErrClosed, i.Cause} }
 
-// Fail ends an item that has failed for good, as the step's policy says. With a dead-letter sink it may block.
+// Fail ends an item that has failed for good, as the step's policy says; with ErrOmit it is Filter. With a
+// dead-letter sink it may block.
 func (g Guard[T]) Fail(v T, t *Ticket, err error) {
-	n := g.n
-	if n.Stopped() || t.Abandoned() != nil && !isFatal(err) {
-		g.Discard(v, t)
+	if err == ErrOmit { //nolint:errorlint // It is never wrapped.
+		g.Filter(v, t)
 		return
 	}
+	g.n.failItem(t, err, func() { g.Release(v) }, func(push any, named *Error, letter *Ticket) {
+		push.(func(failed[T], *Ticket))(failed[T]{v, named}, letter)
+	})
+}
+
+func (n *Node) failItem(t *Ticket, err error, release func(), post func(push any, named *Error, letter *Ticket)) {
 	named, action := n.Wrap(err), n.Action(t, err)
 	if action == DeadLetter {
-		n.ItemFailed(named, false)
-		g.deadLetter(v, t, named)
+		n.deadMu.Lock()
+		defer n.deadMu.Unlock()
+	}
+	if n.Stopped() || t.Abandoned() != nil && !isFatal(err) || action == DeadLetter && n.dead.ended.Load() {
+		release()
+		n.discard(t)
 		return
 	}
-	g.Release(v)
 	switch action {
+	case DeadLetter:
+		n.ItemFailed(named, false)
+		n.part.dead.count.Add(1)
+		// The fork keeps a call's own ticket from the sink, and sets the dead letter's id apart from a result's.
+		post(n.dead.wire.push, named, t.Fork(math.MaxInt32))
+		t.excuse(named)
 	case Skip:
+		release()
 		n.ItemFailed(named, false)
 		t.excuse(named)
 	case Reject:
+		release()
 		n.ItemFailed(named, true)
 		t.Nack(named)
 	default:
+		release()
 		n.group.run.fail(named)
 		n.Errors.Add(1)
 		t.Nack(named)
@@ -98,19 +117,3 @@ func (n *Node) Action(t *Ticket, err error) Action {
 	}
 	return Fail
 }
-
-func (g Guard[T]) deadLetter(v T, t *Ticket, err *Error) {
-	n := g.n
-	n.deadMu.Lock()
-	defer n.deadMu.Unlock()
-	if n.dead.ended.Load() {
-		g.Discard(v, t)
-		return
-	}
-	// The fork keeps a call's own ticket from the sink, and sets the dead letter's id apart from a result's.
-	letter := t.Fork(deadFork)
-	outAt[failed[T]](n.group, n.part.dead).Push(failed[T]{v, err}, letter)
-	t.excuse(err)
-}
-
-const deadFork = 1<<31 - 1

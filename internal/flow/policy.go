@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
@@ -92,12 +93,24 @@ func editRetriers(verb string, edit func(*Policy)) func([]*Step) {
 	}
 }
 
-// SetDeadLetter sends the items that fail in the first step to sink, as wrap packs them.
-func SetDeadLetter[A, F any](sink Sink[F], wrap func(A, *Error) F) func([]*Step) {
-	pack := NewStage(Step{Kind: "dead-letter", Inline: true}, func(_ *Node, out Out[F]) (In[failed[A]], error) {
-		return In[failed[A]]{Push: func(f failed[A], t *Ticket) { out.Push(wrap(f.item, f.err), t) }, End: out.End}, nil
+// SetDeadLetter sends the items that fail in the first step to a sink of F, as wrap packs them.
+func SetDeadLetter[A, F any](sink []*Step, wrap func(A, *Error) F) func([]*Step) {
+	return setDeadEnd(sink, func(out *link, count *atomic.Int64) any {
+		push := out.wire.push.(func(F, *Ticket))
+		return func(f failed[A], t *Ticket) {
+			count.Add(1)
+			push(wrap(f.item, f.err), t)
+		}
 	})
-	dead := &deadEnd{Into(pack, sink).steps}
+}
+
+func setDeadEnd(sink []*Step, packer func(out *link, count *atomic.Int64) (push any)) func([]*Step) {
+	pack := &Step{Kind: "dead-letter", Inline: true, Open: func(n *Node) ([]Wire, error) {
+		edge := n.part.outputs[0]
+		out := n.group.links[edge]
+		return []Wire{{push: packer(out, &edge.count), end: out.end}}, nil
+	}}
+	dead := &deadEnd{append([]*Step{pack}, sink...)}
 	return func(steps []*Step) {
 		if slices.ContainsFunc(steps[1:], func(s *Step) bool { return s.Fallible }) {
 			steps[0].refuse(errors.New("a dead-letter sink belongs on a single stage, not on a chain, whose later stages see other items"))

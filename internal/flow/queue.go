@@ -35,8 +35,10 @@ const (
 )
 
 // Capacity returns the default size of a queue of T: small for what holds buffers, which are large.
-func Capacity[T any]() int {
-	if hold.For[T]().Holds() {
+func Capacity[T any]() int { return capacity(hold.For[T]().Holds()) }
+
+func capacity(large bool) int {
+	if large {
 		return 4
 	}
 	return 64

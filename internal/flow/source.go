@@ -9,7 +9,7 @@ import (
 // Feed is where a source gives its items. It is for one goroutine at a time.
 type Feed[T any] struct {
 	Guard[T]
-	*Node
+	Node    *Node
 	ctx     context.Context
 	out     Out[T]
 	live    *Queue[T]
@@ -46,8 +46,8 @@ func (n *Node) SourceContext() context.Context { return n.group.run.sourceContex
 func (f *Feed[T]) Run(produce func(context.Context) error) {
 	f.since = time.Now()
 	err := Protect(func() error { return produce(f.ctx) })
-	if err != nil && !f.Stopped() && (f.ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
-		f.group.run.sourceFailed(f.Wrap(err))
+	if err != nil && !f.Node.Stopped() && (f.ctx.Err() == nil || !errors.Is(err, context.Canceled)) {
+		f.Node.group.run.sourceFailed(f.Node.Wrap(err))
 	}
 }
 
@@ -68,7 +68,7 @@ func (f *Feed[T]) Give(v T, t *Ticket) bool {
 		f.since = time.Time{}
 	}
 	switch {
-	case f.Stopped():
+	case f.Node.Stopped():
 		f.Discard(v, t)
 	case f.live != nil:
 		f.live.Put(v, t)

@@ -9,19 +9,20 @@ import (
 
 // In is where a step takes its items. To wrap the Push of one, make a new In.
 type In[T any] struct {
-	Push func(T, *Ticket)
-	End  func()
-	bare *bare[T]
+	Push  func(T, *Ticket)
+	End   func()
+	fused *fused
 }
 
 // Wire is an In without its type.
 type Wire struct {
-	push, bare any
-	end        func()
+	push  any
+	fused *fused
+	end   func()
 }
 
 // Wire erases the input's type.
-func (in In[T]) Wire() Wire { return Wire{in.Push, in.bare, in.End} }
+func (in In[T]) Wire() Wire { return Wire{in.Push, in.fused, in.End} }
 
 // Out is where a step sends its items.
 type Out[T any] struct {

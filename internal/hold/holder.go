@@ -25,21 +25,21 @@ func (h Holder[T]) Append(set Set, v T) Set {
 // Retain adds a reference to every buffer in v.
 func (h Holder[T]) Retain(v T) {
 	if h.plan != nil {
-		h.each(v, Set.Retain)
+		h.plan.each(unsafe.Pointer(&v), Set.Retain)
 	}
 }
 
 // Release drops a reference to every buffer in v.
 func (h Holder[T]) Release(v T) {
 	if h.plan != nil {
-		h.each(v, Set.Release)
+		h.plan.each(unsafe.Pointer(&v), Set.Release)
 	}
 }
 
 // each collects before it acts, because a released buffer's header may be reused at once.
-func (h Holder[T]) each(v T, act func(Set)) {
+func (p *plan) each(v unsafe.Pointer, act func(Set)) {
 	set := Borrow()
-	*set = h.Append(*set, v)
+	*set = p.collect(*set, v)
 	act(*set)
 	Return(set)
 }

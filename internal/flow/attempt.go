@@ -1,0 +1,93 @@
+package flow
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/hold"
+)
+
+// maxDoublings bounds a backoff at 64 times its first wait.
+const maxDoublings = 6
+
+// An attempter is the part of a Caller that needs no types. Generic code is compiled anew for each pair of
+// item types in each package that uses it, so as little as possible is generic.
+type attempter struct {
+	sampler
+	call          func(context.Context) error
+	plain         bool // no retries and no time limit
+	before, after hold.Set
+}
+
+func newAttempter(n *Node, call func(context.Context) error) *attempter {
+	p := n.Policy()
+	return &attempter{sampler: sampler{n: n}, call: call, plain: p.Attempts <= 1 && p.Timeout == 0}
+}
+
+func (a *attempter) try(t *Ticket) error {
+	ctx := t.Context(a.n.ctx)
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if a.due() {
+		defer a.record(time.Now())
+	}
+	if a.plain {
+		return a.once(ctx)
+	}
+	for attempt := 1; ; attempt++ {
+		if err := a.limited(ctx); err == nil || !a.n.Retry(ctx, attempt, err) {
+			return err
+		}
+	}
+}
+
+func (a *attempter) once(ctx context.Context) (err error) {
+	defer catch(&err)
+	return a.call(ctx)
+}
+
+func (a *attempter) limited(ctx context.Context) error {
+	limit := a.n.Policy().Timeout
+	if limit == 0 {
+		return a.once(ctx)
+	}
+	inner, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	err := a.once(inner)
+	if errors.Is(err, context.DeadlineExceeded) && inner.Err() != nil && ctx.Err() == nil {
+		err = fmt.Errorf("no result within %v: %w", limit, err)
+	}
+	return err
+}
+
+// settle exchanges the buffers in before for those in after. If the function had released what it only
+// borrowed, it fails the run, ends the item and returns false.
+func (a *attempter) settle(t *Ticket) bool {
+	misuse := Protect(func() error { hold.Settle(a.before, a.after); return nil })
+	clear(a.before)
+	clear(a.after)
+	if misuse != nil {
+		a.n.Fail(misuse)
+		a.n.discard(t)
+	}
+	return misuse == nil
+}
+
+// Retriable reports whether err is a failure that another attempt could mend.
+func Retriable(err error) bool {
+	return err != nil && !errors.Is(err, ErrOmit) && !isFatal(err) && !IsPanic(err)
+}
+
+// Retry reports whether an item gets another attempt after the given one failed with err, and first waits
+// out the backoff.
+func (n *Node) Retry(ctx context.Context, attempt int, err error) bool {
+	p := n.Policy()
+	if attempt >= p.Attempts || !Retriable(err) || ctx.Err() != nil {
+		return false
+	}
+	n.Retries.Add(1)
+	return n.Sleep(ctx, p.Backoff<<min(attempt-1, maxDoublings)) == nil
+}
