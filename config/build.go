@@ -71,7 +71,7 @@ func (b *builder) plan(p *pipeline.Pipeline) {
 	case err == nil:
 	case b.acks != nil && len(b.hoards) > 0:
 		for _, e := range b.hoards {
-			b.report.Add(e.at, "%s confirms items only when the run ends, but the source %s waits for acks; write to a folder instead", e.name, b.acks.name)
+			b.report.Add(e.at, "%s confirms items only when the run ends, but the source %s waits for acks; write to a folder, or let the source ack on receipt", e.name, b.acks.name)
 		}
 	default:
 		b.report.Add(b.start, "%v", err)

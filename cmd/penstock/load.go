@@ -9,9 +9,10 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/config"
+	"github.com/penstock-go/penstock/connect/nats/component"
 )
 
-func registry() *config.Registry { return config.NewRegistry() }
+func registry() *config.Registry { return config.NewRegistry(component.All()...) }
 
 // pipelineFlags say which pipeline a command is about.
 type pipelineFlags struct {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"reflect"
 	"runtime/debug"
 	"strings"
 
@@ -51,7 +52,8 @@ func execute(args []string) exitStatus {
 	}
 	// Values may start with a hyphen, as the names of files and lists of stages do.
 	parser := kong.Must(new(commandLine), kong.Name("penstock"), kong.Description(description), kong.Vars{"version": version()},
-		kong.WithHyphenPrefixedParameters(true), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		kong.WithHyphenPrefixedParameters(true), kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	command, err := parser.Parse(args)
 	if err != nil {
 		hint := "see penstock --help"
@@ -67,6 +69,15 @@ func execute(args []string) exitStatus {
 	}
 	complain(err)
 	return statusFailed
+}
+
+// verbatim replaces kong's reading of strings, which goes through JSON and so changes a file's name that is not UTF-8.
+func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	value, err := ctx.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(value.String())
+	}
+	return err
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, message(err)) }

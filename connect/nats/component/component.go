@@ -1,0 +1,149 @@
+package component
+
+import (
+	"errors"
+	"time"
+
+	natsgo "github.com/nats-io/nats.go"
+
+	"github.com/penstock-go/penstock/config"
+	"github.com/penstock-go/penstock/connect/nats"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/media"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+const (
+	sourceDoc = "Takes messages from NATS JetStream through a durable consumer, which all processes that run the file share. " +
+		"A message is acked once the sink has its result for good. Pictures that go on to a folder or to nats untouched stay compressed."
+	sinkDoc = "Publishes to NATS JetStream. Pictures that come untouched from files or from nats stay compressed; " +
+		"frames go with their exact pixels unless `encode` says otherwise."
+	reorderDoc = "Puts the frames of each video back in order, after several workers have had them."
+)
+
+// All returns the components. Those for compressed pictures come first, so a file gets them where it can.
+func All() []config.Component {
+	return []config.Component{
+		config.Source("nats", sourceDoc, source(nats.Pictures)),
+		config.Source("nats", sourceDoc, source(nats.Frames)),
+		config.Sink("nats", sinkDoc, pictureSink),
+		config.Sink("nats", sinkDoc, frameSink),
+		config.Stage("reorder", reorderDoc, func(c reorderSettings) (pipeline.Stage[*frame.Frame, *frame.Frame], error) {
+			return nats.Reorder(c.Window, c.Wait), nil
+		}),
+	}
+}
+
+type endpoint struct {
+	URL     string `default:"nats://127.0.0.1:4222" doc:"The server, or several with commas between them. It may hold user:password@ or token@."`
+	Stream  string `yaml:",required" doc:"The stream, which must exist unless create is true."`
+	Subject string `yaml:",required" doc:"The subject. A source's may have wildcards."`
+	Create  bool   `default:"false" doc:"Make the stream if it is missing, as a work queue on disk."`
+}
+
+func (e endpoint) at() nats.Endpoint {
+	return nats.Endpoint{URL: e.URL, Stream: e.Stream, Subject: e.Subject}
+}
+
+type connection struct {
+	Replicas    int           `min:"1" doc:"How many copies a stream that create makes has. Without it, 3 in a cluster and otherwise 1."`
+	Patience    time.Duration `doc:"How long to wait for a server that is away, or a stream that is full. Without it, 2m."`
+	User        string        `doc:"A user's name."`
+	Password    string        `doc:"That user's password, best given as ${NAME}."`
+	Token       string        `doc:"A token, in the place of a user."`
+	Credentials string        `doc:"A .creds file."`
+	TLS         struct {
+		CA   string `doc:"A file with the authorities to trust."`
+		Cert string `doc:"A file with the client's certificate."`
+		Key  string `doc:"A file with its key."`
+	} `doc:"For TLS with your own authority, or with client certificates."`
+}
+
+// given collects the options that a file asks for.
+type given[T any] []T
+
+func (g *given[T]) add(condition bool, option T) {
+	if condition {
+		*g = append(*g, option)
+	}
+}
+
+func (c connection) options(e endpoint) (given[nats.Option], error) {
+	switch {
+	case (c.TLS.Cert == "") != (c.TLS.Key == ""):
+		return nil, errors.New("tls needs both cert and key, or neither")
+	case c.Password != "" && c.User == "":
+		return nil, errors.New("password needs a user")
+	}
+	var client given[natsgo.Option]
+	client.add(c.User != "", natsgo.UserInfo(c.User, c.Password))
+	client.add(c.Token != "", natsgo.Token(c.Token))
+	client.add(c.Credentials != "", natsgo.UserCredentials(c.Credentials))
+	client.add(c.TLS.CA != "", natsgo.RootCAs(c.TLS.CA))
+	client.add(c.TLS.Cert != "", natsgo.ClientCert(c.TLS.Cert, c.TLS.Key))
+	opts := given[nats.Option]{nats.Connect(client...)}
+	opts.add(e.Create, nats.Create())
+	opts.add(c.Replicas > 0, nats.Replicas(c.Replicas))
+	opts.add(c.Patience > 0, nats.Patience(c.Patience))
+	return opts, nil
+}
+
+type sourceSettings struct {
+	endpoint
+	Consumer     string        `doc:"The consumer, which is made if it is missing. Without it, one named after the subject."`
+	AckWait      time.Duration `doc:"How long the server waits for word from a worker before it gives its messages to another. Without it, 30s for a new consumer."`
+	Attempts     int           `default:"5" min:"1" doc:"How often a message may fail before it goes to the dead-letter subject."`
+	DeadLetter   string        `doc:"That subject. Without it, penstock.dead.STREAM.CONSUMER."`
+	MaxHeld      int           `default:"1024" min:"1" doc:"The most messages that are fetched and not yet acked."`
+	Idle         time.Duration `doc:"End the run once nothing has been left to do for this long. Without it, it goes on until it is stopped."`
+	KeepObjects  bool          `default:"false" doc:"Leave large bodies in the object store, for consumers that are made later."`
+	AckOnReceipt bool          `default:"false" doc:"Ack each message at once, so that a video file may be the sink. What is under way in a crash is then lost."`
+	MaxPixels    int           `default:"256000000" min:"1" doc:"A picture with more pixels is refused by its header."`
+	connection
+}
+
+func source[T any](codec func(...media.Option) nats.Codec[T]) func(sourceSettings) (pipeline.Stream[T], error) {
+	return func(c sourceSettings) (pipeline.Stream[T], error) {
+		opts, err := c.options(c.endpoint)
+		opts = append(opts, nats.Attempts(c.Attempts), nats.MaxHeld(c.MaxHeld))
+		opts.add(c.Consumer != "", nats.Consumer(c.Consumer))
+		opts.add(c.AckWait > 0, nats.AckWait(c.AckWait))
+		opts.add(c.DeadLetter != "", nats.DeadLetter(c.DeadLetter))
+		opts.add(c.Idle > 0, nats.Idle(c.Idle))
+		opts.add(c.KeepObjects, nats.KeepObjects())
+		opts.add(c.AckOnReceipt, nats.AckOnReceipt())
+		return nats.Source(c.at(), codec(media.MaxPixels(c.MaxPixels)), opts...), err
+	}
+}
+
+type sinkSettings struct {
+	endpoint
+	Encode  string `default:"none" choices:"none,auto,jpeg,png" doc:"Compress frames before they are sent. auto is JPEG for what came from one, and otherwise PNG."`
+	Quality int    `default:"90" min:"1" max:"100" doc:"The quality of that JPEG."`
+	connection
+}
+
+func frameSink(c sinkSettings) (pipeline.Sink[*frame.Frame], error) {
+	opts, err := c.options(c.endpoint)
+	if c.Encode == "none" {
+		return nats.Sink(c.at(), nats.Frames(), opts...), err
+	}
+	encoding := given[media.Option]{media.Quality(c.Quality)}
+	encoding.add(c.Encode == "jpeg", media.JPEG())
+	encoding.add(c.Encode == "png", media.PNG())
+	return media.Encode(encoding...).To(nats.Sink(c.at(), nats.Pictures(), opts...)), err
+}
+
+func pictureSink(c sinkSettings) (pipeline.Sink[media.Picture], error) {
+	if c.Encode == "jpeg" || c.Encode == "png" {
+		sink, err := frameSink(c)
+		return media.Decode().To(sink), err
+	}
+	opts, err := c.options(c.endpoint)
+	return nats.Sink(c.at(), nats.Pictures(), opts...), err
+}
+
+type reorderSettings struct {
+	Window int           `yaml:",short" default:"256" min:"1" doc:"How many frames of a video may wait for one that is missing."`
+	Wait   time.Duration `default:"1m" doc:"How long each may wait. Make it longer than the workers' ack_wait."`
+}

@@ -1,0 +1,106 @@
+package component_test
+
+import (
+	"bytes"
+	"fmt"
+	"image"
+	"image/jpeg"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/config"
+	"github.com/penstock-go/penstock/connect/nats/component"
+	"github.com/penstock-go/penstock/internal/natstest"
+)
+
+var registry = config.NewRegistry(component.All()...)
+
+func run(t *testing.T, format string, args ...any) error {
+	t.Helper()
+	file, err := registry.Parse("p.yaml", fmt.Appendf(nil, format, args...))
+	require.NoError(t, err)
+	p, err := file.Pipeline()
+	require.NoError(t, err)
+	return p.Run(t.Context())
+}
+
+// withPhoto moves to a folder that has in/cat.jpg, and returns that file's bytes.
+func withPhoto(t *testing.T) []byte {
+	t.Chdir(t.TempDir())
+	img := image.NewRGBA(image.Rect(0, 0, 64, 48))
+	for i := range img.Pix {
+		img.Pix[i] = byte(i*7) | byte(i%4/3*255)
+	}
+	var photo bytes.Buffer
+	require.NoError(t, jpeg.Encode(&photo, img, nil))
+	require.NoError(t, os.Mkdir("in", 0o777))
+	require.NoError(t, os.WriteFile("in/cat.jpg", photo.Bytes(), 0o666))
+	return photo.Bytes()
+}
+
+func read(t *testing.T, path ...string) []byte {
+	data, err := os.ReadFile(filepath.Join(path...))
+	require.NoError(t, err)
+	return data
+}
+
+func at(url, subject, more string) string {
+	return fmt.Sprintf("{nats: {url: %s, stream: %s, subject: %[2]s, create: true, %s}}", url, subject, more)
+}
+
+func TestUntouchedPicturesStayCompressed(t *testing.T) {
+	url, photo := natstest.Start(t).URL, withPhoto(t)
+	require.NoError(t, run(t, "source: {file: in}\nstages: [throttle: 1000]\nsink: %s", at(url, "a", "")))
+	require.NoError(t, run(t, "source: %s\nstages: [take: 1]\nsink: %s", at(url, "a", ""), at(url, "b", "")))
+	require.NoError(t, run(t, "source: %s\nsink: {file: out/}", at(url, "b", "idle: 50ms")))
+	assert.Equal(t, photo, read(t, "out", "cat.jpg"))
+}
+
+func TestAWorkerGivesWhatOneProcessDoes(t *testing.T) {
+	url := natstest.Start(t).URL
+	withPhoto(t)
+	const stages = "stages: [gray, sobel]"
+	for encode, out := range map[string]string{"none": "cat.png", "png": "cat.png", "auto": "cat.jpg"} {
+		folder := map[string]string{"cat.png": "*.png"}[out]
+		require.NoError(t, run(t, "source: {file: in}\n%s\nsink: {file: direct/%s}", stages, folder))
+		require.NoError(t, run(t, "source: {file: in}\nsink: %s", at(url, "jobs", "")))
+		require.NoError(t, run(t, "source: %s\n%s\nsink: %s", at(url, "jobs", "idle: 50ms, ack_wait: 30s"), stages, at(url, "done", "encode: "+encode)))
+		require.NoError(t, run(t, "source: %s\nsink: {file: %s/%s}", at(url, "done", "idle: 50ms"), encode, folder))
+		assert.Equal(t, read(t, "direct", out), read(t, encode, out), encode)
+	}
+}
+
+func TestVideoTravelsAsFramesAndComesBackWhole(t *testing.T) {
+	url := natstest.Start(t).URL
+	t.Chdir(t.TempDir())
+	require.NoError(t, run(t, "source: {pattern: {width: 32, height: 16, frames: 5}}\nsink: {file: a.y4m}"))
+	require.NoError(t, run(t, "source: {file: a.y4m}\nsink: %s", at(url, "v", "")))
+	require.NoError(t, run(t, "source: %s\nstages: [reorder]\nsink: {file: b.y4m}", at(url, "v", "idle: 50ms, ack_on_receipt: true")))
+	assert.Equal(t, read(t, "a.y4m"), read(t, "b.y4m"))
+}
+
+func TestCredentialsReachTheServer(t *testing.T) {
+	url := natstest.Start(t, func(o *server.Options) { o.Username, o.Password = "ann", "right" }).URL
+	const file = "source: {pattern: {width: 8, height: 8, frames: 1}}\nsink: %s"
+	require.NoError(t, run(t, file, at(url, "v", "user: ann, password: right")))
+	err := run(t, file, at(url, "v", "user: ann, password: hunter2"))
+	require.Error(t, err)
+	assert.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestMistakesAreFoundWithoutAServer(t *testing.T) {
+	for text, want := range map[string]string{
+		"source: {nats: {stream: s, subject: a}}\nsink: {file: x.mp4}": "p.yaml:2:8: file confirms items only when the run ends, but the source nats waits for acks",
+		"sink: {nats: {stream: s, subject: a, consumer: c}}":           `p.yaml:1:38: nats: unknown key "consumer"`,
+		"sink: {nats: {stream: s, subject: a.*}}":                      "p.yaml:1:",
+		"sink: {nats: {stream: s, subject: a, tls: {cert: c.pem}}}":    "p.yaml:1:43: nats: tls needs both cert and key",
+	} {
+		_, err := registry.Parse("p.yaml", []byte(text))
+		assert.ErrorContains(t, err, want)
+	}
+}
