@@ -14,7 +14,7 @@ import (
 )
 
 func TestTwinsAllocateNothingForAFrame(t *testing.T) {
-	const few, many = 20, 420
+	const few, many = 20, 820
 	for _, format := range []frame.Format{frame.NV12, frame.RGBA} {
 		f := pixeltest.Noise(newRand(), layout(format, 8, 6))
 		for name, op := range everyOp() {
@@ -27,10 +27,10 @@ func TestTwinsAllocateNothingForAFrame(t *testing.T) {
 			}
 			// Starting a run allocates, by an amount that varies with the number of cores that get work.
 			base, least := allocations(few), many
-			for try := 0; try < 5 && least >= many-few; try++ {
+			for try := 0; try < 5 && least >= many/2; try++ {
 				least = allocations(many) - base
 			}
-			assert.Less(t, least, many-few, "%s on %v", name, format)
+			assert.Less(t, least, many/2, "%s on %v", name, format)
 		}
 	}
 }

@@ -51,7 +51,7 @@ func ExampleDrawBoxes() {
 		if err != nil {
 			log.Fatal(err)
 		}
-		fmt.Println(s.Frame.Row(0, 0)[:6])
+		fmt.Printf("%d\n", s.Frame.Row(0, 0)[:6])
 	}
 	// Output: [0 0 0 0 255 0]
 }
