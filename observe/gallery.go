@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// A viewer counts as watching for this long after it last asked. It must exceed longestWait.
+	// A viewer counts as watching for this long after its last answer.
 	lease = 2 * time.Second
 	// The least time between two pictures of a source. It lets 30 frames a second through, jitter and all.
 	pictureGap = 25 * time.Millisecond
@@ -48,9 +48,10 @@ type gallery struct {
 	offered chan struct{} // holds a token if a view may have a frame
 	encoder encoder
 
-	mu    sync.Mutex // The pipeline takes it, so nothing slow happens under it.
-	until time.Time  // when the lease ends
-	views map[viewKey]*view
+	mu     sync.Mutex // The pipeline takes it, so nothing slow happens under it.
+	asking int        // requests in progress
+	until  time.Time  // when the lease ends
+	views  map[viewKey]*view
 }
 
 type viewKey struct{ stage, source string }
@@ -75,7 +76,7 @@ func (g *gallery) offer(stage string, f *frame.Frame) {
 	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if now.After(g.until) {
+	if g.asking == 0 && now.After(g.until) {
 		g.watched.Store(false)
 		for key := range g.views {
 			g.remove(key)
@@ -103,11 +104,18 @@ func (g *gallery) offer(stage string, f *frame.Frame) {
 	}
 }
 
-func (g *gallery) renewLease() {
+// enter has frames kept until a lease after leave, however long a busy machine takes to answer.
+func (g *gallery) enter() (leave func()) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.until = time.Now().Add(lease)
+	g.asking++
 	g.watched.Store(true)
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.asking--
+		g.until = time.Now().Add(lease)
+	}
 }
 
 func (g *gallery) releaseStage(stage string) {

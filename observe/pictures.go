@@ -48,11 +48,8 @@ type encoder struct {
 // picture would use up the six connections that a browser allows, and would pile up in buffers.
 func (m *Monitor) servePictures(w http.ResponseWriter, r *http.Request) {
 	after, _ := strconv.ParseInt(r.URL.Query().Get("after"), 10, 64) // Without it, all are new.
-	ctx, cancel := context.WithTimeout(r.Context(), longestWait)
-	defer cancel()
-	m.gallery.renewLease()
 	m.gallery.prune(m.sources())
-	m.gallery.refresh(ctx, after)
+	m.gallery.refresh(r.Context(), after)
 	pictures := m.gallery.pictures()
 
 	var body bytes.Buffer // Writes to it cannot fail.
@@ -70,8 +67,11 @@ func (m *Monitor) servePictures(w http.ResponseWriter, r *http.Request) {
 	_, _ = body.WriteTo(w)
 }
 
-// refresh sees to it that there is a picture newer than after, unless ctx ends first.
+// refresh sees to it that there is a picture newer than after, if one comes within longestWait.
 func (g *gallery) refresh(ctx context.Context, after int64) {
+	defer g.enter()()
+	ctx, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
 	e := &g.encoder
 	select {
 	case e.turn <- struct{}{}:
@@ -79,7 +79,7 @@ func (g *gallery) refresh(ctx context.Context, after int64) {
 	case <-ctx.Done():
 		return
 	}
-	for e.encoded <= after {
+	for !slices.ContainsFunc(g.pictures(), func(p picture) bool { return p.Number > after }) {
 		select {
 		case <-time.After(time.Until(e.rested)):
 		case <-ctx.Done():

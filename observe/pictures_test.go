@@ -210,3 +210,28 @@ func BenchmarkPictureWithoutViewer(b *testing.B) {
 		})
 	}
 }
+
+func TestViewerWhoComesAfterAllHaveLeftGetsPictures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := New("test")
+		show(t, m, camera("a", red, 0))
+		for range 2 {
+			v := viewer{monitor: m}
+			v.look(t)
+			assertColour(t, red, v.images["a"])
+			time.Sleep(2 * lease)
+		}
+	})
+}
+
+func TestLeaseLastsThroughASlowRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := New("test")
+		show(t, m, camera("a", red, 0))
+		leave := m.gallery.enter()
+		time.Sleep(3 * lease)
+		leave()
+		time.Sleep(lease / 2)
+		assert.True(t, m.gallery.watched.Load())
+	})
+}
