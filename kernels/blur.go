@@ -91,7 +91,7 @@ func blurRows(in frame.Layout, weights []int16) rowOp {
 	weights = append(slices.Clone(weights), 0)
 	length := (in.Width + len(weights)) * channels
 	return rowOp{
-		in: in, out: in.Packed(), reach: radius, scratch: 8*len(weights) + 2*length,
+		in: in, out: in.Packed(), reach: radius, scratch: 8*len(weights) + 2*length, blur: weights[:2*radius+1],
 		row: func(dst []byte, src rows, y int, scratch []byte) {
 			offsets, scratch := pixel.Carve[int](scratch, len(weights))
 			for k := range offsets {

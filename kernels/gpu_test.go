@@ -89,6 +89,7 @@ func TestGPUKernelsEqualTheirTwinsAtExtremeSizes(t *testing.T) {
 	r := newRand()
 	// The tall one has more rows than a grid has along Y.
 	frames := anyFrames(r, func(f frame.Format) bool { return f <= frame.RGBA }, [2]int{70001, 3}, [2]int{2, 300001})
+	requireSameOnBoth(t, append(frames, pixeltest.Noise(r, layout(frame.Gray, 1, 2200001)), pixeltest.Noise(r, layout(frame.RGB, 7680, 4320))), edges()...)
 	frames = append(frames, pixeltest.Noise(r, layout(frame.NV12, 7680, 4320)), pixeltest.Noise(r, layout(frame.RGBA, 1921, 1081)))
 	eachOp(t, frames)
 }
@@ -117,6 +118,11 @@ func TestGPUChainsAndWideWindowsEqualTheirTwins(t *testing.T) {
 		requireSameOnBoth(t, frames, op)
 	}
 	requireSameOnBoth(t, anyFrames(newRand(), eightBit, [2]int{999, 3}, [2]int{3, 999}), kernels.Resize(2, 2))
+	tiles := anyFrames(newRand(), func(f frame.Format) bool { return f <= frame.RGB }, [2]int{1, 1}, [2]int{2, 3}, [2]int{128, 32}, [2]int{257, 65}, [2]int{272, 33})
+	for _, blur := range []gpustage.Op{kernels.Gaussian(3, 0), kernels.Gaussian(5, 1.2), kernels.Gaussian(7, 1.5), kernels.Box(7), kernels.Box(9), kernels.Median(3)} {
+		requireSameOnBoth(t, tiles, kernels.Gray(), blur, kernels.Sobel(), kernels.Sobel())
+		requireSameOnBoth(t, tiles[:1], blur, kernels.Sobel())
+	}
 	requireSameOnBoth(t, twoCameras(layout(frame.RGB, 203, 101), 20), kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Sobel(), kernels.Motion(30, 0.2))
 }
 

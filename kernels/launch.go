@@ -43,9 +43,11 @@ func planes(c *gpustage.Call, dst, src plane) *cuda.Args {
 }
 
 // cover returns the launch whose threads cover a rectangle, as thread_x and thread_y of plane.cuh find them.
-func cover(width, height int) cuda.Shape {
+func cover(width, height int) cuda.Shape { return coverWith(cuda.Dim{X: 64, Y: 4}, width, height) }
+
+func coverWith(block cuda.Dim, width, height int) cuda.Shape {
 	const mostY = 65535
-	s := cuda.Cover(cuda.Dim{X: width, Y: height}, cuda.Dim{X: 64, Y: 4})
+	s := cuda.Cover(cuda.Dim{X: width, Y: height}, block)
 	s.Grid.Y, s.Grid.Z = min(s.Grid.Y, mostY), divideUp(s.Grid.Y, mostY)
 	return s
 }

@@ -56,3 +56,11 @@ func TestEveryKernelIsLaunchedWithTheArgumentsItTakes(t *testing.T) {
 	require.NoError(t, err)
 	assert.Empty(t, slices.Sorted(maps.Keys(idle)), "kernels that no op launched")
 }
+
+func TestEdgesTakeTwoLaunches(t *testing.T) {
+	fake := fakecuda.Install(t, fakecuda.Delay(0))
+	fake.Serve("gray", func(*fakecuda.Launch) {})
+	fake.Serve("sobel", func(*fakecuda.Launch) {})
+	runOn(t, gpustage.CUDA, []*frame.Frame{pixeltest.Blank(layout(frame.RGB, 32, 7))}, edges()...)
+	assert.Equal(t, 2, fake.Traffic().Launches)
+}

@@ -28,13 +28,17 @@ type rowOp struct {
 	reach   int // how many rows above and below it reads
 	scratch int // the bytes that row needs, aligned to 8 and of any content
 	row     func(dst []byte, src rows, y int, scratch []byte)
+
+	blur []int16 // its weights, if it is a blur
+	// onGPUAfter, if set, may give the plan of before and this op a Launch that does both.
+	onGPUAfter func(plan *gpustage.Plan, before rowOp)
 }
 
 // A chain runs row ops in step. Each keeps only the rows that the next still needs, so a picture passes
 // through memory once and the rest stays in the cache.
 type chain []rowOp
 
-// plan returns a plan of the chain that fuses with other such plans on the CPU.
+// plan returns a plan of the chain that fuses with other such plans on the CPU, and with some on a GPU.
 func (c chain) plan(launch func(*gpustage.Call) error) gpustage.Plan {
 	return gpustage.Plan{
 		Out: gpustage.Frames(c[len(c)-1].out), Launch: launch, Go: c.run, Tag: c,
@@ -43,7 +47,11 @@ func (c chain) plan(launch func(*gpustage.Call) error) gpustage.Plan {
 			if !ok || len(c)+len(more) > maxChain {
 				return gpustage.Plan{}, false
 			}
-			return slices.Concat(c, more).plan(nil), true
+			both := slices.Concat(c, more).plan(nil)
+			if len(c) == 1 && len(more) == 1 && more[0].onGPUAfter != nil {
+				more[0].onGPUAfter(&both, c[0])
+			}
+			return both, true
 		},
 	}
 }
