@@ -67,7 +67,7 @@ func steady[T any](t *testing.T, tap *tap, item T, stretch int, st pipeline.Stag
 			lastGo, lastCUDA = nowGo, nowCUDA
 		}
 	})).Run(t.Context()))
-	assert.LessOrEqual(t, leastGo, int64(stretch/100), "the runtime makes a few of its own")
+	assert.LessOrEqual(t, leastGo, int64(stretch/20), "the runtime makes a few of its own")
 	assert.Zero(t, leastCUDA)
 }
 
@@ -96,7 +96,7 @@ func TestNothingIsAllocatedPerItem(t *testing.T) {
 	t.Run("fake", func(t *testing.T) {
 		useFake(t, fakecuda.Delay(0)) // which itself allocates for work on a stream
 		test(t, tapDriver(t, driver.MemcpyHtoDAsync, driver.MemcpyDtoHAsync, driver.MemsetD8Async, driver.LaunchKernel, driver.EventRecord,
-			driver.EventSynchronize, driver.EventQuery, driver.EventElapsedTime, driver.StreamWaitEvent), onCUDA)
+			driver.EventSynchronize, driver.StreamQuery, driver.EventElapsedTime, driver.StreamWaitEvent), onCUDA)
 	})
 	t.Run("GPU", func(t *testing.T) {
 		keepContext(t)

@@ -13,13 +13,13 @@ import (
 // A device is one entry of a stage's list of GPUs. It owns all that the stage has there, and frees it when
 // the run ends: a free in between would stall every stream.
 type device struct {
-	engine *engine
-	ctx    *cuda.Context
-	rank   int
-	slots  []*slot
-	flight chan *job // enqueued jobs, the oldest first
-	waiter waiter
-	clock  clock
+	engine   *engine
+	ctx      *cuda.Context
+	rank     int
+	slots    []*slot
+	flight   chan *job // enqueued jobs, the oldest first
+	spinning spinning
+	clock    clock
 	// paused is set in handoff mode, where no event says when the kernel is through with a state.
 	paused func(func() error) error
 	busy   busy
@@ -50,7 +50,7 @@ type block struct {
 
 func newDevice(e *engine, ctx *cuda.Context, rank int) *device {
 	return &device{
-		engine: e, ctx: ctx, rank: rank, flight: make(chan *job, maxSlots), waiter: waiter{policy: e.wait},
+		engine: e, ctx: ctx, rank: rank, flight: make(chan *job, maxSlots),
 		modules: map[*Module]*cuda.Module{}, functions: map[Kernel]function{}, spareBlocks: map[int][]cuda.Ptr{},
 	}
 }
@@ -229,23 +229,11 @@ func (d *device) uploadTables(r *route) error {
 
 // reap waits for the device's jobs in turn, and passes them on.
 func (d *device) reap() {
-	group := make([]*job, 0, len(d.slots))
-	for first := range d.flight {
-		group = append(group[:0], first)
-		// With every slot busy, half of them keep the GPU fed for long enough, so one sleep serves the others.
-		if n := len(d.slots); len(d.flight)+1 == n && d.waiter.policy != Spin {
-			for len(group) < n/2 {
-				group = append(group, <-d.flight)
-			}
-		}
-		for i := range group {
-			j := group[len(group)-1-i]
-			j.lane.(*slot).await(j)
-		}
-		for _, j := range group {
-			j.lane.(*slot).collect(j)
-			d.engine.finish(j)
-		}
+	for j := range d.flight {
+		s := j.lane.(*slot)
+		s.await(j)
+		s.collect(j)
+		d.engine.finish(j)
 		d.engine.emit()
 	}
 }

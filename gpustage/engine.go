@@ -50,7 +50,7 @@ func openEngine(p *program, n *flow.Node) (*engine, error) {
 	for _, s := range p.states {
 		store := s.open()
 		e.stores = append(e.stores, store)
-		n.Defer(store.close)
+		n.Defer(func() error { return e.unlessReported(store.close()) })
 	}
 	n.Defer(func() error {
 		for _, r := range e.routes {
@@ -137,6 +137,10 @@ func (e *engine) closeDevices() error {
 		err = cmp.Or(err, d.close())
 	}
 	e.devices = nil
+	return e.unlessReported(err)
+}
+
+func (e *engine) unlessReported(err error) error {
 	for _, fault := range []error{cuda.ErrMustRestart, handoff.ErrStuck} {
 		if errors.Is(err, fault) && errors.Is(e.node.Cause(), fault) {
 			return nil // every call fails after a fault, which is reported already

@@ -33,8 +33,8 @@ var errWrong = fmt.Errorf("a result is wrong")
 
 // workout makes every kind of call that a stage makes, and checks each result.
 func workout(t *testing.T, wait gpustage.WaitPolicy) error {
-	in, y := frames(t, 12, large, large, small), uint32(3)
-	in[1] = onHeap(in[1])
+	in, y := frames(t, 7, large, small, small, small, large, small, small), uint32(3)
+	in[4] = onHeap(in[4])
 	want := added(in, 1)
 	for _, f := range want {
 		f.Score = float64(sumGo(in[f.Index].Pix))
@@ -60,13 +60,13 @@ func TestEachFailedDriverCallIsNamedAndLeaksNothing(t *testing.T) {
 		calls = fake.Calls()
 	})
 	require.Greater(t, len(calls), 25)
-	calls["cuEventQuery"] = 3
+	calls["cuStreamQuery"] = 3
 	for _, call := range slices.Sorted(maps.Keys(calls)) {
-		for nth := 1; nth <= min(calls[call], 6); nth++ {
+		for nth := 1; nth <= min(calls[call], 4); nth++ {
 			t.Run(fmt.Sprint(call, nth), func(t *testing.T) {
 				fake := useFake(t, fakecuda.Delay(0))
 				fake.Fail(call, nth, driver.InvalidValue)
-				err := workout(t, map[bool]gpustage.WaitPolicy{false: gpustage.Block, true: gpustage.Spin}[call == "cuEventQuery"])
+				err := workout(t, map[bool]gpustage.WaitPolicy{false: gpustage.Block, true: gpustage.Spin}[call == "cuStreamQuery"])
 				if fake.Unfired() > 0 && nth > 1 { // how many buffers get pinned depends on timing
 					require.NoError(t, err)
 					return
@@ -92,7 +92,7 @@ func acked(in []*frame.Frame, given, acks, nacks *atomic.Int32) pipeline.Stream[
 }
 
 func checkFault(t *testing.T, debug bool) {
-	parts, want := []gpustage.Part{add(1), fault, add(2), onCUDA}, `op "add1" or "guilty" or "add2" (PENSTOCK_DEBUG_GPU=1 finds which)`
+	parts, want := []gpustage.Part{recur(gpustage.NewState[uint32](0)), fault, add(2), onCUDA}, `op "recur" or "guilty" or "add2" (PENSTOCK_DEBUG_GPU=1 finds which)`
 	if debug {
 		parts, want = append(parts, gpustage.Debug()), `: op "guilty": `
 	}

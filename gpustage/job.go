@@ -25,6 +25,7 @@ type job struct {
 	data     []datum
 	metas    []frame.Meta
 	turns    []turn
+	spill    []byte // small results, until each gets its buffer
 	routes   []*route
 	settings *settings
 
@@ -87,6 +88,7 @@ type datum struct {
 	buf     *buffers.Buffer // that host lies in, if any
 	frame   *frame.Frame
 	owned   bool // the datum has a reference to buf
+	spilled bool // host lies in the job's spill
 	settled bool // the host has learnt used from the device
 
 	ptr, count     cuda.Ptr
@@ -247,6 +249,12 @@ func (it *item) inheritScore(parent int, before float64) {
 // store writes the item's results to out.
 func (it *item) store(out unsafe.Pointer) {
 	for _, s := range it.route.stores {
+		if d := &it.data[s.value]; d.spilled {
+			result := d.host
+			d.allocate(&it.route.values[s.value], d.used)
+			copy(d.host, result)
+			d.spilled = false
+		}
 		var m *frame.Meta
 		if s.port.holdsFrames() {
 			m = it.meta(s.meta)
@@ -332,7 +340,7 @@ func (j *job) reset() {
 	}
 	j.inputs.clear()
 	*j = job{
-		items: emptied(j.items), inputs: j.inputs, data: emptied(j.data), metas: j.metas[:0],
+		items: emptied(j.items), inputs: j.inputs, data: emptied(j.data), metas: j.metas[:0], spill: j.spill[:0],
 		turns: emptied(j.turns), routes: emptied(j.routes),
 	}
 }

@@ -155,8 +155,8 @@ type WaitPolicy uint8
 
 // The wait policies.
 const (
-	Adaptive WaitPolicy = iota // spins while work has been turning out short, and otherwise sleeps
-	Block                      // sleeps, which adds some tens of microseconds
+	Adaptive WaitPolicy = iota // spins while work has been turning out short, then naps, then blocks
+	Block                      // sleeps until the driver's interrupt, which adds some tens of microseconds
 	Spin                       // keeps a core busy while work is in flight
 )
 
@@ -212,7 +212,7 @@ func Mode(t Transport) Part {
 }
 
 // Batch sends up to size items to the GPU together, and lets the first of them wait up to maxWait for the
-// rest. They still leave one by one, in order.
+// rest. They still leave one by one, in order. On the CPU nothing waits.
 //
 // Without it, small items whose ops all take batches are packed while the GPU is busy with earlier ones, so
 // that none waits for a later one. Batch(1, 0) turns that off.
@@ -249,10 +249,4 @@ func Registered(memory []byte) Part {
 		}
 		c.registered = append(c.registered, memory)
 	})
-}
-
-func init() {
-	gpucodec.Part = func(d gpucodec.Decoder, e gpucodec.Encoder) any {
-		return option(func(c *config) { c.decoder, c.encoder = d, e })
-	}
 }

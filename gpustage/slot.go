@@ -28,7 +28,6 @@ type slot struct {
 	timer   timer
 	codecs  codecs
 
-	recorded bool // done stands for all of the job's work
 	enqueued time.Time
 }
 
@@ -39,7 +38,7 @@ func (s *slot) open() (err error) {
 	if s.stream, err = d.ctx.NewStream(); err != nil {
 		return err
 	}
-	if s.done, err = d.event(d.waiter.flags()); err != nil {
+	if s.done, err = d.event(cuda.Blocking); err != nil {
 		return err
 	}
 	return s.openCodecs()
@@ -98,7 +97,6 @@ func (s *slot) run(j *job) {
 func (s *slot) enqueue(j *job) {
 	s.device.enter()
 	defer s.device.leave()
-	s.recorded = false
 	if j.fatal == nil {
 		j.fatal = s.device.ctx.Bind()
 	}
@@ -129,9 +127,7 @@ func (s *slot) enqueueBound(j *job) (err error) {
 			return err
 		}
 	}
-	err = s.stream.Record(s.done)
-	s.recorded = err == nil
-	return err
+	return nil
 }
 
 // await returns once the GPU has let go of the job.
@@ -141,10 +137,8 @@ func (s *slot) await(j *job) {
 	ctx := s.device.ctx
 	err := ctx.Bind()
 	if err == nil {
-		if s.recorded {
-			if err = s.device.waiter.wait(s.done, s.enqueued); err == nil && j.fatal == nil {
-				err = s.readTimer(j)
-			}
+		if err = s.wait(s.enqueued); err == nil && j.fatal == nil {
+			err = s.readTimer(j)
 		}
 		err = cmp.Or(err, ctx.Unbind())
 	}
@@ -172,12 +166,7 @@ func (s *slot) quiesce(j *job) {
 }
 
 // sync waits in the middle of a job for what is on the stream.
-func (s *slot) sync() error {
-	if err := s.stream.Record(s.done); err != nil {
-		return err
-	}
-	return s.device.waiter.wait(s.done, time.Now())
-}
+func (s *slot) sync() error { return s.wait(time.Now()) }
 
 // opFault is a fault whose op is known.
 type opFault struct{ error }

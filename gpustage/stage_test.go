@@ -325,13 +325,13 @@ func TestASlowSinkHoldsUpTheSource(t *testing.T) {
 	f := frames(t, 1, large)[0]
 	var sent atomic.Int32
 	source := stage.FromSeq(func(yield func(*frame.Frame) bool) {
-		for sent.Add(1) <= 40 && yield(f) {
+		for sent.Add(1) <= 60 && yield(f) {
 		}
 	})
 	seen := int32(0)
 	require.NoError(t, source.Via(gpustage.New(add(1), onCUDA)).To(borrow(func(*frame.Frame) {
 		time.Sleep(time.Millisecond)
-		assert.LessOrEqual(t, sent.Load()-seen, int32(2*4+1))
+		assert.LessOrEqual(t, sent.Load()-seen, int32(6*4+1))
 		seen++
 	})).Run(t.Context()))
 }

@@ -274,7 +274,7 @@ func (s *slot) collect(j *job) {
 	for it := range live(j.items) {
 		for i := range it.route.values {
 			if v := &it.route.values[i]; v.leaves && it.err == nil {
-				s.collectDatum(it, v, &it.data[i])
+				s.collectDatum(j, it, v, &it.data[i])
 			}
 		}
 		if it.err == nil {
@@ -284,9 +284,14 @@ func (s *slot) collect(j *job) {
 	s.device.engine.encodeOnCPU(j)
 }
 
-func (s *slot) collectDatum(it *item, v *value, d *datum) {
+func (s *slot) collectDatum(j *job, it *item, v *value, d *datum) {
 	if err := d.settle(); err != nil {
 		it.fail(v.blame(err))
+		return
+	}
+	if len(j.items) > 1 && d.host == nil && v.bytes == 0 && v.most == 0 && !v.plain && len(d.staged) < smallBytes {
+		// Taking each buffer only as its item leaves lets a whole pack pass through one that is in the cache.
+		d.host, d.spilled = extend(&j.spill, d.staged[:d.used*v.elemSize]), true
 		return
 	}
 	if d.host == nil && d.encoded == nil {

@@ -3,57 +3,64 @@ package gpustage
 import (
 	"sync/atomic"
 	"time"
-
-	"github.com/penstock-go/penstock/cuda"
 )
 
 const (
-	// shortWork is about what sleeping on an event adds. Work that ends sooner is cheaper to spin for.
+	// shortWork is about what any sleep adds. Work that ends sooner is cheaper to spin for.
 	shortWork = 60 * time.Microsecond
+	// longWork is where waking again and again starts to cost more than the driver's interrupt.
+	longWork = time.Millisecond
 	// maxBackoff is how many waits sleep at once before spinning is tried again.
 	maxBackoff = 64
 )
 
-// A waiter waits for one device's events. It never asks the stream to wait, because how that is done depends
-// on the context's flags, which another library may have chosen.
-type waiter struct {
-	policy WaitPolicy
-	// A sleep hides how long the work took, so the only way to learn that it is short is to try.
-	backoff, skip atomic.Int32
-}
+// spinning tells the slots of a device whether spinning has been paying. A sleep hides how long the work took,
+// so the only way to learn that it is short is to try.
+type spinning struct{ backoff, skip atomic.Int32 }
 
-func (w *waiter) flags() cuda.EventFlags {
-	if w.policy == Spin {
-		return 0
-	}
-	return cuda.Blocking
-}
-
-// wait returns once the GPU has passed an event that was recorded at the given time.
-func (w *waiter) wait(event *cuda.Event, recorded time.Time) error {
-	switch {
-	case w.policy == Spin:
-		return spin(event)
-	case w.policy == Block || time.Since(recorded) > shortWork || w.skip.Add(-1) >= 0:
-		return event.Synchronize()
-	}
-	w.skip.Store(0)
-	for time.Since(recorded) < shortWork {
-		if done, err := event.Done(); done || err != nil {
-			w.backoff.Store(0)
+// wait returns once the GPU has passed all that is on the slot's stream, which was enqueued at the given time.
+//
+// It never asks the stream to wait, because how that is done depends on the context's flags, which another
+// library may have chosen. And it records a blocking event only when it is about to sleep on it: each costs the
+// driver's threads more CPU than enqueueing a frame does, whether or not anyone waits for it.
+func (s *slot) wait(enqueued time.Time) error {
+	switch s.device.engine.wait {
+	case Spin:
+		for {
+			if done, err := s.stream.Done(); done || err != nil {
+				return err
+			}
+		}
+	case Adaptive:
+		if done, err := s.spinBriefly(enqueued); done || err != nil {
 			return err
 		}
+		for start := time.Now(); time.Since(start) < longWork; nap(shortWork) {
+			if done, err := s.stream.Done(); done || err != nil {
+				return err
+			}
+		}
+	case Block:
 	}
-	backoff := min(2*w.backoff.Load()+1, maxBackoff)
-	w.backoff.Store(backoff)
-	w.skip.Store(backoff - 1)
-	return event.Synchronize()
+	if err := s.stream.Record(s.done); err != nil {
+		return err
+	}
+	return s.done.Synchronize()
 }
 
-func spin(event *cuda.Event) error {
-	for {
-		if done, err := event.Done(); done || err != nil {
-			return err
-		}
+func (s *slot) spinBriefly(enqueued time.Time) (done bool, err error) {
+	history := &s.device.spinning
+	if time.Since(enqueued) > shortWork || history.skip.Add(-1) >= 0 {
+		return false, nil
 	}
+	for !done && err == nil && time.Since(enqueued) < shortWork {
+		done, err = s.stream.Done()
+	}
+	backoff := min(2*history.backoff.Load()+1, maxBackoff)
+	if done {
+		backoff = 0
+	}
+	history.backoff.Store(backoff)
+	history.skip.Store(backoff - 1)
+	return done, err
 }
