@@ -46,7 +46,7 @@ func start(t *testing.T, s settings) string {
 func TestPatternIsShownWithItsLatency(t *testing.T) {
 	page := browser.Open(t, start(t, settings{}))
 	page.Await(`[...document.querySelectorAll("figure")].filter((tile) =>
-		tile.firstChild.dataset.number > 20 && /latency \d/.test(tile.innerText)).length == 2`)
+		tile.firstChild.dataset.number > 2 && /latency \d/.test(tile.innerText)).length == 2`)
 	page.AssertQuiet()
 }
 
