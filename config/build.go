@@ -2,14 +2,12 @@ package config
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"slices"
 
 	"github.com/penstock-go/penstock/config/internal/tree"
 	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/pipeline"
-	"github.com/penstock-go/penstock/stage"
 )
 
 // A builder turns a file's entries into descriptions. It goes on after a finding, in order to make all the
@@ -55,7 +53,7 @@ func (b *builder) whole() *pipeline.Pipeline {
 		if len(wanted) > 0 && !slices.ContainsFunc(wanted, frames.is) {
 			from.out = wanted[0]
 		}
-		from.source = from.out.nothing().Named("input")
+		from.source = anyStream(flow.Junction[unknown](flow.Step{Kind: "input"}, 1)[0]) // for the plan only
 	}
 	b.line(from, stages, sink, b.preview != nil)
 	p := pipeline.Join(b.ends...)
@@ -130,8 +128,7 @@ func (b *builder) source(e *entry, wanted []*kind) piece {
 	if _, err := p.source.To(p.out.discard()).Plan(); err != nil {
 		b.refuse(e, err)
 	}
-	hoarder := stage.NewSink(func(context.Context) (stage.Writer[unknown], error) { return nil, errReported }, stage.ConfirmsAtEnd())
-	if _, err := p.source.To(hoarder).Plan(); err != nil {
+	if _, err := p.source.To(anySink(flow.StageOf[unknown, unknown](&flow.Step{Hoards: true}))).Plan(); err != nil {
 		b.acks = cmp.Or(b.acks, e)
 	}
 	return p
@@ -259,9 +256,9 @@ func (b *builder) build(e *entry, v *variant, in *kind) (p piece, ok bool) {
 		p, err = v.build(e.settings, &site{b, in})
 		return err
 	})
-	if err != nil {
+	if p.out = cmp.Or(v.out, p.out); err != nil {
 		b.refuse(e, err)
-		return piece{out: cmp.Or(v.out, p.out)}, false
+		return piece{out: p.out}, false
 	}
 	return p, true
 }

@@ -3,7 +3,6 @@ package config
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"reflect"
 	"regexp"
 	"slices"
@@ -59,22 +58,22 @@ type piece struct {
 	source anyStream
 	stage  anyStage
 	sink   anySink
-	out    *kind
+	out    *kind // needed only if the variant does not say
 }
 
 // Source describes a source of items of type T with settings of type C.
 func Source[C, T any](name, doc string, build func(C) (pipeline.Stream[T], error)) Component {
 	return define(sourceRole, name, doc, nil, kindOf[T](), func(c C, _ *site) (piece, error) {
 		s, err := build(c)
-		return sourcePiece(s), err
+		return piece{source: anyStream(s)}, err
 	}).needs(build != nil)
 }
 
 // Stage describes a stage from A to B with settings of type C.
 func Stage[C, A, B any](name, doc string, build func(C) (pipeline.Stage[A, B], error)) Component {
-	return define(stageRole, name, doc, kindOf[A](), kindOf[B](), func(c C, _ *site) (piece, error) {
+	return define(stageRole, name, doc, wants(reflect.TypeFor[A]()), kindOf[B](), func(c C, _ *site) (piece, error) {
 		st, err := build(c)
-		return stagePiece(st), err
+		return piece{stage: anyStage(st)}, err
 	}).needs(build != nil)
 }
 
@@ -88,38 +87,33 @@ func Op[C any](name, doc string, build func(C) gpustage.Op) Component {
 
 // Sink describes a sink for items of type T with settings of type C.
 func Sink[C, T any](name, doc string, build func(C) (pipeline.Sink[T], error)) Component {
-	return define(sinkRole, name, doc, kindOf[T](), nil, func(c C, _ *site) (piece, error) {
+	return define(sinkRole, name, doc, wants(reflect.TypeFor[T]()), nil, func(c C, _ *site) (piece, error) {
 		sink, err := build(c)
 		return piece{sink: anySink(sink)}, err
 	}).needs(build != nil)
 }
 
-func sourcePiece[T any](s pipeline.Stream[T]) piece {
-	return piece{source: anyStream(s), out: kindOf[T]()}
-}
-
-func stagePiece[A, B any](st pipeline.Stage[A, B]) piece {
-	return piece{stage: anyStage(st), out: kindOf[B]()}
-}
-
 // onGPU gives each op a stage of its own. The planner merges them, and so the rules for that stay in one place.
 func onGPU[A, B any](at *site, op gpustage.Part) piece {
-	return stagePiece(gpustage.Of[A, B](append(at.gpu.parts(), op)...))
+	return piece{stage: anyStage(gpustage.Of[A, B](append(at.gpu.parts(), op)...))}
 }
 
 var validName = regexp.MustCompile(`^[a-z][a-z0-9_-]*$`)
 
 func define[C any](r role, name, doc string, in, out *kind, build func(C, *site) (piece, error)) Component {
-	c := Component{role: r, name: name, doc: doc, settings: reflect.TypeFor[C]()}
-	c.spec, c.err = spec.Of(c.settings)
+	return newComponent(r, name, doc, reflect.TypeFor[C](), variant{in: in, out: out, build: func(settings any, at *site) (piece, error) {
+		return build(*settings.(*C), at)
+	}})
+}
+
+func newComponent(r role, name, doc string, settings reflect.Type, v variant) Component {
+	c := Component{role: r, name: name, doc: doc, settings: settings, variants: []variant{v}}
+	c.spec, c.err = spec.Of(settings)
 	if !validName.MatchString(name) {
 		c.err = errors.New("a name is made of lower-case letters, digits, _ and -")
 	} else if slices.Contains(commonSpec.Keys(), name) {
 		c.err = errors.New("the name is a key that any component can have; choose another")
 	}
-	c.variants = []variant{{in: in, out: out, build: func(settings any, at *site) (piece, error) {
-		return build(*settings.(*C), at)
-	}}}
 	return c
 }
 
@@ -142,7 +136,7 @@ func (c Component) or(other Component) Component {
 	for _, v := range other.variants {
 		clash := func(w variant) bool { return w.in.is(v.in) && (c.role != sourceRole || w.out.is(v.out)) }
 		if c.settings != other.settings || slices.ContainsFunc(c.variants, clash) {
-			c.err = cmp.Or(c.err, fmt.Errorf("it is given twice; two of one name need the same settings and different types of item"))
+			c.err = cmp.Or(c.err, errors.New("it is given twice; two of one name need the same settings and different types of item"))
 		}
 	}
 	c.variants = slices.Concat(c.variants, other.variants)

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -12,8 +11,7 @@ import (
 
 	"github.com/penstock-go/penstock/config/internal/spec"
 	"github.com/penstock-go/penstock/frame"
-	"github.com/penstock-go/penstock/pipeline"
-	"github.com/penstock-go/penstock/stage"
+	"github.com/penstock-go/penstock/internal/flow"
 )
 
 // frameFields is what an expression sees of a frame.
@@ -37,26 +35,45 @@ type itemField[T any] struct {
 	Item T `expr:"item"`
 }
 
-func filterBy[T any](expression string) (pipeline.Stage[T, T], error) {
-	if reflect.TypeFor[T]() == frames.typ {
-		st, err := filterOn(expression, fieldsOf)
-		return pipeline.Stage[T, T](st), err
+func filterBy[T any](expression string) (anyStage, error) {
+	var fields any = itemField[T]{}
+	read := func(item T) any { return itemField[T]{item} }
+	if ofFrame, ok := any(fieldsOf).(func(T) frameFields); ok {
+		fields, read = frameFields{}, func(item T) any { return ofFrame(item) }
 	}
-	return filterOn(expression, func(item T) itemField[T] { return itemField[T]{item} })
+	test, err := compile(expression, fields)
+	if err != nil {
+		return anyStage{}, err
+	}
+	step := flow.Step{Kind: "filter", Inline: true, Fallible: true}
+	return anyStage(flow.NewStage(step, func(n *flow.Node, out flow.Out[T]) (flow.In[T], error) {
+		guard := flow.NewGuard[T](n)
+		return flow.In[T]{End: out.End, Push: func(item T, t *flow.Ticket) {
+			switch keep, err := test(read(item)); {
+			case err != nil:
+				guard.Fail(item, t, err)
+			case keep:
+				out.Push(item, t)
+			default:
+				guard.Filter(item, t)
+			}
+		}}, nil
+	})), nil
 }
 
-func filterOn[T, Fields any](expression string, fields func(T) Fields) (pipeline.Stage[T, T], error) {
-	program, err := expr.Compile(expression, expr.Env(*new(Fields)), expr.AsBool())
+// compile returns the expression as a test of structs like fields. A panic in it comes back as an error.
+func compile(expression string, fields any) (func(any) (bool, error), error) {
+	program, err := expr.Compile(expression, expr.Env(fields), expr.AsBool())
 	if err != nil {
-		return pipeline.Stage[T, T]{}, fmt.Errorf("keep: %w", explain(err, reflect.TypeFor[Fields]()))
+		return nil, fmt.Errorf("keep: %w", explain(err, reflect.TypeOf(fields)))
 	}
-	return stage.FilterMap(func(_ context.Context, item T) (T, bool, error) {
-		result, err := expr.Run(program, fields(item))
+	return func(fields any) (bool, error) {
+		result, err := expr.Run(program, fields)
 		if err != nil {
-			return item, false, explain(err, reflect.TypeFor[Fields]())
+			return false, explain(err, reflect.TypeOf(fields))
 		}
-		return item, result == true, nil
-	}).Named("filter"), nil
+		return result == true, nil
+	}, nil
 }
 
 // explain puts an error of the expression language on one line.

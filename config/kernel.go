@@ -123,7 +123,7 @@ func frameKernel(c kernelSettings, at *site) (piece, error) {
 		op = gpustage.Func{Kernel: p.module.Kernel(p.name), Plan: plan}.Op()
 	}
 	built := onGPU[*frame.Frame, *frame.Frame](at, op)
-	if at.gpu.Mode == gpustage.Handoff {
+	if built.out = frames; at.gpu.Mode == gpustage.Handoff {
 		built.stage = convertedFirst(in, built.stage)
 	}
 	return built, nil
@@ -148,12 +148,12 @@ func sampleKernel[A any](c kernelSettings, at *site) (piece, error) {
 		return piece{out: out}, err
 	}
 	if out.is(floats) {
-		return eachSample[A, float32](p, at), nil
+		return piece{stage: eachSample[A, float32](p, at), out: out}, nil
 	}
-	return eachSample[A, int16](p, at), nil
+	return piece{stage: eachSample[A, int16](p, at), out: out}, nil
 }
 
-func eachSample[A, B any](p program, at *site) piece {
+func eachSample[A, B any](p program, at *site) anyStage {
 	kernel := p.module.Kernel(p.name)
 	var op gpustage.Part = gpustage.Each[A, B]{Kernel: kernel}
 	if p.isDevice {
@@ -161,5 +161,5 @@ func eachSample[A, B any](p program, at *site) piece {
 			return gpustage.Plan{Out: gpustage.Slices[B]()}, nil
 		}}
 	}
-	return onGPU[buffers.Slice[A], buffers.Slice[B]](at, op)
+	return onGPU[buffers.Slice[A], buffers.Slice[B]](at, op).stage
 }

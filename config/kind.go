@@ -1,12 +1,12 @@
 package config
 
 import (
-	"context"
 	"reflect"
 	"time"
 
 	"github.com/penstock-go/penstock/buffers"
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
@@ -21,31 +21,38 @@ type (
 	anySink   = pipeline.Sink[unknown]
 )
 
-// A kind is a type of item, with the generic operators instantiated for it.
+// A kind is a type of item, with the generic operators instantiated for it. Those take long to compile, so a
+// kind gets no more of them than it can need.
 type kind struct {
 	operators
 	typ reflect.Type
 
-	batch   func(size int, wait time.Duration) piece // nil for batches, or instantiation would never end
-	flatten func() piece                             // nil for all else
+	batch   func(size int, wait time.Duration) piece // nil if it cannot be batched
+	flatten func() piece                             // nil unless batch gave it
 }
 
+// No built-in takes batches of anything but frames.
 var (
 	frames   = kindOf[*frame.Frame]()
-	pictures = kindOf[media.Picture]()
-	floats   = kindOf[buffers.Slice[float32]]()
-	shorts   = kindOf[buffers.Slice[int16]]()
+	pictures = unbatched[media.Picture]()
+	floats   = unbatched[buffers.Slice[float32]]()
+	shorts   = unbatched[buffers.Slice[int16]]()
 )
 
 func kindOf[T any]() *kind {
-	single := &kind{operators: operatorsOf[T]{}, typ: reflect.TypeFor[T]()}
-	batches := &kind{operators: operatorsOf[[]T]{}, typ: reflect.TypeFor[[]T]()}
+	single, batches := unbatched[T](), unbatched[[]T]()
 	single.batch = func(size int, wait time.Duration) piece {
 		return piece{stage: anyStage(stage.Batch[T](size, wait)), out: batches}
 	}
 	batches.flatten = func() piece { return piece{stage: anyStage(stage.Flatten[T]()), out: single} }
 	return single
 }
+
+func unbatched[T any]() *kind { return &kind{operators: operatorsOf[T]{}, typ: reflect.TypeFor[T]()} }
+
+// wants returns the kind of a component's input, which is only compared. It stands for real items only where
+// the source is missing or does not fit, and then nothing runs.
+func wants(t reflect.Type) *kind { return &kind{operators: frames.operators, typ: t} }
 
 func (k *kind) is(other *kind) bool {
 	return k == other || k != nil && other != nil && k.typ == other.typ
@@ -79,7 +86,6 @@ type operators interface {
 	filter(expression string) (anyStage, error)
 	fanOut(s anyStream, n int) []anyStream
 	merge(streams []anyStream) anyStream
-	nothing() anyStream
 	discard() anySink
 	deadLetter(st anyStage, dead anySink) anyStage
 }
@@ -90,8 +96,16 @@ func (operatorsOf[T]) take(n int) anyStage       { return anyStage(stage.Take[T]
 func (operatorsOf[T]) skip(n int) anyStage       { return anyStage(stage.Skip[T](n)) }
 func (operatorsOf[T]) sample(every int) anyStage { return anyStage(stage.Sample[T](every)) }
 func (operatorsOf[T]) latest() anyStage          { return anyStage(stage.Latest[T]()) }
-func (operatorsOf[T]) nothing() anyStream        { return anyStream(stage.FromSlice[T](nil)) }
-func (operatorsOf[T]) discard() anySink          { return anySink(stage.Discard[T]()) }
+
+func (operatorsOf[T]) discard() anySink {
+	return anySink(flow.NewSink(flow.Step{Kind: "discard", Inline: true}, func(n *flow.Node, done flow.Out[struct{}]) (flow.In[T], error) {
+		guard := flow.NewGuard[T](n)
+		return flow.In[T]{End: done.End, Push: func(item T, t *flow.Ticket) {
+			guard.Release(item)
+			done.Push(struct{}{}, t)
+		}}, nil
+	}))
+}
 
 func (operatorsOf[T]) throttle(n int, per time.Duration, opts ...stage.Option) anyStage {
 	return anyStage(stage.Throttle[T](n, per, opts...))
@@ -101,10 +115,7 @@ func (operatorsOf[T]) queue(size int, opts ...stage.Option) anyStage {
 	return anyStage(stage.Queue[T](size, opts...))
 }
 
-func (operatorsOf[T]) filter(expression string) (anyStage, error) {
-	st, err := filterBy[T](expression)
-	return anyStage(st), err
-}
+func (operatorsOf[T]) filter(expression string) (anyStage, error) { return filterBy[T](expression) }
 
 func (operatorsOf[T]) fanOut(s anyStream, n int) (branches []anyStream) {
 	for _, branch := range stage.FanOut(pipeline.Stream[T](s), n) {
@@ -122,6 +133,6 @@ func (operatorsOf[T]) merge(streams []anyStream) anyStream {
 }
 
 func (operatorsOf[T]) deadLetter(st anyStage, dead anySink) anyStage {
-	item := stage.Map(func(_ context.Context, f pipeline.Failed[T]) (T, error) { return f.Item, nil }).Named("failed")
-	return anyStage(pipeline.Stage[T, unknown](st).DeadLetter(item.To(pipeline.Sink[T](dead))))
+	asItCame := flow.SetDeadLetter(stepsOf(anyStage(dead)), func(item T, _ *flow.Error) T { return item })
+	return anyStage(flow.Stage[unknown, unknown](st).Edit(asItCame))
 }

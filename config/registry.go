@@ -2,6 +2,7 @@ package config
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 )
@@ -32,7 +33,7 @@ func NewRegistry(own ...Component) *Registry {
 	r.components = append(builtin, r.components...)
 	for _, c := range r.components {
 		if c.role == "" {
-			r.err = cmp.Or(r.err, fmt.Errorf("a zero Component cannot be registered; make it with Source, Stage, Op or Sink"))
+			r.err = cmp.Or(r.err, errors.New("a zero Component cannot be registered; make it with Source, Stage, Op or Sink"))
 		} else if c.err != nil {
 			r.err = cmp.Or(r.err, fmt.Errorf("cannot register %s %q: %w", c.role, c.name, c.err))
 		}

@@ -2,7 +2,7 @@ package config
 
 import (
 	"cmp"
-	"fmt"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,10 +19,10 @@ func sources() []Component {
 	const doc = "Reads a picture, a video, a folder or glob of pictures, a URL, a camera such as /dev/video0, or `-` for standard input. " +
 		"Cameras and network streams are live: they reconnect, and drop old frames rather than fall behind."
 	file := define(sourceRole, "file", doc, nil, frames, func(c fileSource, at *site) (piece, error) {
-		return sourcePiece(media.Open(c.Path, c.options(at)...)), nil
+		return piece{source: anyStream(media.Open(c.Path, c.options(at)...))}, nil
 	})
 	compressed := define(sourceRole, "file", doc, nil, pictures, func(c fileSource, at *site) (piece, error) {
-		return sourcePiece(media.OpenPictures(c.Path, c.options(at)...)), nil
+		return piece{source: anyStream(media.OpenPictures(c.Path, c.options(at)...))}, nil
 	})
 	compressed.variants[0].suits = func(c any) bool { return holdsPictures(c.(*fileSource).Path) }
 	return []Component{
@@ -51,7 +51,7 @@ type codecLimits struct {
 	MemoryMiB int64 `yaml:"memory_mib" default:"512" min:"1" max:"1048576" doc:"The limit on the decoded pictures that are being worked on, in MiB."`
 }
 
-func (c codecLimits) options(*site) []media.Option {
+func (c codecLimits) options() []media.Option {
 	opts := []media.Option{media.Memory(c.MemoryMiB << 20)}
 	if c.Workers > 0 {
 		opts = append(opts, media.Workers(c.Workers))
@@ -60,7 +60,7 @@ func (c codecLimits) options(*site) []media.Option {
 }
 
 func (c fileSource) options(at *site) []media.Option {
-	opts := append(c.codecLimits.options(at), media.Start(c.Start), media.End(c.End), media.FPS(c.FPS),
+	opts := append(c.codecLimits.options(), media.Start(c.Start), media.End(c.End), media.FPS(c.FPS),
 		media.MaxPixels(c.MaxPixels), media.Silence(c.Silence), media.Patience(c.Patience))
 	if at.options.keepGoing {
 		opts = append(opts, media.KeepGoing())
@@ -108,9 +108,9 @@ type samplesSource struct {
 
 func readSamples(c samplesSource, _ *site) (piece, error) {
 	if c.Type == "int16" {
-		return sourcePiece(media.OpenSamples[int16](c.Path, c.Size)), nil
+		return piece{source: anyStream(media.OpenSamples[int16](c.Path, c.Size)), out: shorts}, nil
 	}
-	return sourcePiece(media.OpenSamples[float32](c.Path, c.Size)), nil
+	return piece{source: anyStream(media.OpenSamples[float32](c.Path, c.Size)), out: floats}, nil
 }
 
 type mergeSource struct {
@@ -119,7 +119,7 @@ type mergeSource struct {
 
 func merge(c mergeSource, at *site) (piece, error) {
 	if len(c.Sources) == 0 {
-		return piece{}, fmt.Errorf("sources is empty")
+		return piece{}, errors.New("sources is empty")
 	}
 	var streams []anyStream
 	var out *kind

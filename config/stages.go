@@ -88,7 +88,7 @@ type batchSettings struct {
 
 func batch(c batchSettings, at *site) (piece, error) {
 	if at.in.batch == nil {
-		return piece{}, fmt.Errorf("it gets %v, which cannot be batched again; put flatten before it", at.in)
+		return piece{}, fmt.Errorf("it gets %v, which cannot be batched", at.in)
 	}
 	return at.in.batch(c.Size, c.MaxWait), nil
 }

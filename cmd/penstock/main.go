@@ -50,11 +50,7 @@ func execute(args []string) exitStatus {
 	} else if args[0] == "help" {
 		args = append(args[1:], "--help")
 	}
-	// Values may start with a hyphen, as the names of files and lists of stages do.
-	parser := kong.Must(new(commandLine), kong.Name("penstock"), kong.Description(description), kong.Vars{"version": version()},
-		kong.WithHyphenPrefixedParameters(true), kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
-	command, err := parser.Parse(args)
+	command, err := newParser(new(commandLine)).Parse(args)
 	if err != nil {
 		hint := "see penstock --help"
 		if strings.HasPrefix(err.Error(), "unexpected argument") && len(args) > 2 {
@@ -69,6 +65,12 @@ func execute(args []string) exitStatus {
 	}
 	complain(err)
 	return statusFailed
+}
+
+func newParser(into *commandLine) *kong.Kong {
+	return kong.Must(into, kong.Name("penstock"), kong.Description(description), kong.Vars{"version": version()},
+		kong.WithHyphenPrefixedParameters(true), // as the names of files and lists of stages can be
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
 // verbatim replaces kong's reading of strings, which goes through JSON and so changes a file's name that is not UTF-8.

@@ -7,6 +7,8 @@ package tree
 import (
 	"fmt"
 	"slices"
+
+	"github.com/penstock-go/penstock/internal/redact"
 )
 
 // Kind is what a node holds.
@@ -82,7 +84,7 @@ func (n *Node) Set(key string, value *Node) {
 func (n *Node) String() string {
 	switch n.Kind {
 	case Scalar:
-		return fmt.Sprintf("%.200q", n.Text)
+		return fmt.Sprintf("%.200q", redact.Text(n.Text)) // A URL that is cut short would no longer look like one.
 	case List:
 		return "a list"
 	case Map:

@@ -116,6 +116,8 @@ func (r *reader) syntaxError(err error) {
 	hint := "check the indentation, brackets and quotes here"
 	if strings.Contains(message, "\t") || strings.Contains(message, "tab ") {
 		message, hint = "a tab is used to indent", "use spaces"
+	} else if strings.HasPrefix(message, "block sequence entries") {
+		hint = `for standard input or output, write "-" with its quotes`
 	}
 	r.report.Add(at, "not valid YAML: %s; %s", unmask(message), hint)
 }
