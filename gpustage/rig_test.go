@@ -1,6 +1,7 @@
 package gpustage_test
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 	"slices"
@@ -144,7 +145,7 @@ func sameFrames(t *testing.T, want, got []*frame.Frame) {
 	for i := range want {
 		require.Equal(t, want[i].Layout, got[i].Layout, "frame %d", i)
 		require.Equal(t, want[i].Meta, got[i].Meta, "frame %d", i)
-		require.True(t, string(want[i].Pix) == string(got[i].Pix), "the pixels of frame %d differ", i)
+		require.True(t, bytes.Equal(want[i].Pix, got[i].Pix), "the pixels of frame %d differ", i)
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -295,7 +296,7 @@ func TestCallsGetTheirOwnResults(t *testing.T) {
 		want := added(in, 2)
 		call := func(i int) {
 			if got, err := service.Call(t.Context(), in[i]); assert.NoError(t, err) {
-				assert.True(t, string(want[i].Pix) == string(got.Pix), "call %d", i)
+				assert.True(t, slices.Equal(want[i].Pix, got.Pix), "call %d", i)
 				got.Release()
 			}
 		}
@@ -325,7 +326,8 @@ func TestASlowSinkHoldsUpTheSource(t *testing.T) {
 	f := frames(t, 1, large)[0]
 	var sent atomic.Int32
 	source := stage.FromSeq(func(yield func(*frame.Frame) bool) {
-		for sent.Add(1) <= 60 && yield(f) {
+		for more := true; more; {
+			more = sent.Add(1) <= 60 && yield(f)
 		}
 	})
 	seen := int32(0)
