@@ -1,6 +1,7 @@
 package cuda_test
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"os"
 	"testing"
@@ -214,7 +215,7 @@ func TestEventsOrderStreamsAndTimeThem(t *testing.T) {
 		assert.True(r, done, "an event that was never recorded")
 		r.ok(r.stream.Record(start), r.stream.CopyIn(p, in), r.stream.Record(copied),
 			other.Wait(copied), other.CopyOut(out, p), other.Record(end), end.Synchronize())
-		require.True(r, string(in) == string(out))
+		require.True(r, bytes.Equal(in, out))
 		took, err := end.Since(start)
 		r.ok(err)
 		assert.True(r, time.Microsecond < took && took < time.Minute, took)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/gpustage"
@@ -127,7 +128,8 @@ func TestHandoffKernelThatNeverAnswersEndsTheRunAtTheTimeLimit(t *testing.T) {
 }
 
 func TestHandoffCancelDoesNotWaitForAKernelThatNeverAnswers(t *testing.T) {
-	handofftest.OnBothApart(t, func(t *testing.T, _ bool) {
+	handofftest.OnBothApart(t, func(t *testing.T, onGPU bool) {
+		before := goleak.IgnoreCurrent()
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		s, err := pipeline.Serve(ctx, misbehaving(gpustage.TimeLimit(time.Second)), pipeline.Grace(50*time.Millisecond))
@@ -138,5 +140,9 @@ func TestHandoffCancelDoesNotWaitForAKernelThatNeverAnswers(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		cancel()
 		assert.ErrorIs(t, s.Wait(), pipeline.ErrStuck)
+		// What was left behind gives up at the time limit. The fake's kernel is a goroutine too, until the test ends.
+		for begin := time.Now(); onGPU && goleak.Find(before) != nil; {
+			require.Less(t, time.Since(begin), time.Minute)
+		}
 	})
 }

@@ -21,6 +21,7 @@ type pooledWords = buffers.Slice[uint32]
 // benchService serves increment on a GPU, and returns one checked call of 4 KiB.
 func benchService(b *testing.B, parts ...gpustage.Part) (call func()) {
 	gputest.Require(b)
+	_, _ = realContext() // kept open, since making it takes longer than a run
 	s, err := pipeline.Serve(context.WithoutCancel(b.Context()), gpustage.Of[pooledWords, pooledWords](append(parts, increment, onCUDA)...))
 	require.NoError(b, err)
 	in, forever := buffers.NewSlice[uint32](1024), context.Background()

@@ -2,7 +2,6 @@ package gpustage
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -29,7 +28,7 @@ type relay struct {
 	ring   bool
 
 	// The pusher's.
-	lone   *job
+	lone   lone
 	posted handoff.Job
 
 	vacant  chan struct{} // a token for each slot that no job in flight has
@@ -44,7 +43,7 @@ func (r *relay) start(slots int) {
 	for range slots {
 		r.vacant <- struct{}{}
 	}
-	r.lone = r.newJob()
+	r.lone.job, r.lone.node = r.newJob(), r.node
 	if !r.ring {
 		r.node.Go(r.receiveAll, r.closeOutput)
 	}
@@ -90,24 +89,6 @@ func (r *relay) push(input unsafe.Pointer, t *flow.Ticket) {
 	r.passOn(answered) // only now, so that the kernel fills the slot again while the stages downstream work
 }
 
-// call takes a lone call there and back on its caller's goroutine.
-func (r *relay) call(input unsafe.Pointer, t *flow.Ticket) {
-	j := r.lone
-	r.admit(j, input, t)
-	r.post(j)
-	if r.receive(t.Context(r.node.Context()), j) {
-		r.passing.Lock()
-		defer r.passing.Unlock()
-		r.deliver(j)
-		return
-	}
-	// The caller has stopped waiting, but the answer will still come.
-	r.lone = r.newJob()
-	<-r.vacant
-	r.pending.Add(1)
-	r.flight <- j
-}
-
 // occupy waits for n slots, unless the stage stops first.
 func (r *relay) occupy(n int) bool {
 	for range n {
@@ -127,6 +108,7 @@ func (r *relay) occupy(n int) bool {
 
 // admit makes j the job of one item, and describes it in r.posted.
 func (r *relay) admit(j *job, input unsafe.Pointer, t *flow.Ticket) {
+	r.lone.repeats = false
 	draft := &r.draft
 	*draft = item{input: input, ticket: t, data: emptied(draft.data), turns: emptied(draft.turns)}
 	_, err := r.prepare(draft)
@@ -225,7 +207,7 @@ func (r *relay) abort(j *job, err error) {
 
 // receive copies the job's answer out of its slot, so that nobody can hold up the ring by keeping a result.
 // It reports false if a caller's ctx ended first, which leaves the job in flight.
-func (r *relay) receive(ctx context.Context, j *job) bool {
+func (r *relay) receive(ctx handoff.Patience, j *job) bool {
 	it := &j.items[0]
 	if it.err != nil || j.fatal != nil || j.dropped {
 		return true
@@ -235,7 +217,7 @@ func (r *relay) receive(ctx context.Context, j *job) bool {
 	if out.host == nil {
 		out.allocate(v, out.len) // while the kernel works
 	}
-	answer, count, err := []byte(nil), 0, context.Cause(r.node.Context())
+	answer, count, err := []byte(nil), 0, r.node.Context().Err()
 	if err == nil {
 		answer, count, err = r.link.Receive(ctx)
 	}
@@ -250,7 +232,6 @@ func (r *relay) receive(ctx context.Context, j *job) bool {
 	if err := finishItem(it, st, answer, count); err != nil {
 		it.fail(fmt.Errorf("op %q: %w", st.name, err))
 	}
-	r.node.Busy.Add(int64(time.Since(j.opened)))
 	return true
 }
 
@@ -270,6 +251,7 @@ func finishItem(it *item, st *step, answer []byte, count int) (err error) {
 // takeAnswer receives a job from flight, and frees its slot.
 func (r *relay) takeAnswer(j *job) *job {
 	r.receive(r.node.Context(), j)
+	r.node.Busy.Add(int64(time.Since(j.opened)))
 	r.vacant <- struct{}{}
 	return j
 }

@@ -249,6 +249,23 @@ func TestHandoffAnswersEachOfManyCallers(t *testing.T) {
 	})
 }
 
+func TestHandoffRepeatedCallsSeeNewDataAndParams(t *testing.T) {
+	withFuncs(t, func(t *testing.T) {
+		by := gpustage.NewParam[uint32](0)
+		s := startService(t, wordStage(gpustage.Func{Kernel: funcs.Kernel("shift"), Params: by}, byFlags, onCUDA))
+		for i := range uint32(200) {
+			if i%10 == 0 {
+				by.Set(i)
+			}
+			n := 1 + int(i/25)
+			out, err := s.Call(t.Context(), slices.Repeat([]uint32{i}, n))
+			require.NoError(t, err)
+			require.Equal(t, slices.Repeat([]uint32{i + i/10*10}, n), out)
+		}
+		assert.Positive(t, gpuStats(s.Run).P50)
+	})
+}
+
 func TestHandoffCallerWhoLeavesDoesNotGetTheNextOneItsAnswer(t *testing.T) {
 	fake := useFuncs(t)
 	s := startService(t, wordStage(increment, byFlags, onCUDA))

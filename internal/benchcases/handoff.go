@@ -28,7 +28,7 @@ func roundTrip(parts ...gpustage.Part) func(context.Context, Options) (Result, e
 				in.Data[k] = uint32(2*i + k)
 			}
 			start := time.Now()
-			out, err := service.Call(ctx, in)
+			out, err := service.Call(context.Background(), in) // as a control loop would: ctx ends the service itself
 			took := time.Since(start)
 			if err != nil {
 				return 0, err

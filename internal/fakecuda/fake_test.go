@@ -84,7 +84,7 @@ func TestMisuseIsRecorded(t *testing.T) {
 		"no current context": func(r rig) {
 			done := make(chan error)
 			go func() { done <- r.stream.Synchronize() }()
-			<-done
+			assert.Error(t, <-done)
 		},
 		"belongs to device 0":    func(r rig) { _ = must(cuda.Open(1)).Do(r.stream.Synchronize) },
 		"a copy of 64 x 1 bytes": func(r rig) { _ = r.stream.CopyIn(r.device.Add(1), r.host) },

@@ -146,9 +146,7 @@ func TestHeaderKeepsItsFencesUnderNVRTC(t *testing.T) {
 	for _, name := range funcsIn(t, text) {
 		assert.NoError(t, checkFences(text, name), name)
 	}
-	header, err := os.ReadFile("penstock.cuh")
-	require.NoError(t, err)
-	broken := strings.Replace(string(header), "__syncthreads();  // puts", "//", 1)
+	broken := strings.Replace(handoff.WithHeader(cuda.Source{}).Headers["penstock.cuh"], "__syncthreads();  // puts", "//", 1)
 	text, err = cuda.Compile(cuda.Source{Code: handofftest.Source, Headers: map[string]string{"penstock.cuh": broken}})
 	require.NoError(t, err)
 	assert.ErrorContains(t, checkFences(text, "increment"), "no barrier between the done flag")

@@ -167,14 +167,20 @@ func (l *Link) Send(job *Job, in []byte) error {
 	if err := l.Err(); err != nil {
 		return err
 	}
-	s := &l.memory.Slots[l.sendSlot]
 	job.InBytes = uint32(len(in))
 	job.Blocks = uint32(Blocks(&l.device, int(max(job.InBytes, job.OutBytes)), l.config.Blocks))
 	if *job != l.job {
 		l.job, l.version = *job, max(l.version+1, 1)
 	}
+	l.Repeat(in)
+	return nil
+}
+
+// Repeat is Send for an item with the same job as the last, and so of the same size.
+func (l *Link) Repeat(in []byte) {
+	s := &l.memory.Slots[l.sendSlot]
 	if l.versions[l.sendSlot] != l.version {
-		*s.Job, l.versions[l.sendSlot] = *job, l.version
+		*s.Job, l.versions[l.sendSlot] = l.job, l.version
 	}
 	copy(s.In, in)
 	seq := l.sent.Load()
@@ -186,7 +192,6 @@ func (l *Link) Send(job *Job, in []byte) error {
 	if l.hasLeft(0) {
 		l.revive(0) // a failure is for Receive to report, since the item is posted
 	}
-	return nil
 }
 
 func (l *Link) next(slot int) int {

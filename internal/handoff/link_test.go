@@ -24,7 +24,7 @@ import (
 	"github.com/penstock-go/penstock/internal/handoff/handofftest"
 )
 
-var handoffs = flag.Int("handoffs", 100_000, "items in each stress test on a GPU; the full run has 10000000")
+var handoffs = flag.Int("handoffs", 100_000, "requests, and items of the ring, in the stress test on a GPU; the full run has 10000000")
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
@@ -130,25 +130,34 @@ type stress struct {
 	share        int // of a hundred items
 }
 
-var stresses = []stress{{"one block", 256, 4, 90}, {"one slot", 1024, 1, 6}, {"several blocks", 9000, 3, 4}}
+var stresses = []stress{{"four slots", 256, 4, 36}, {"two slots", 64, 2, 36}, {"one slot", 1024, 1, 26}, {"several blocks", 4200, 3, 2}}
 
-// run calls test with a link whose sequence number wraps around halfway through.
-func (s stress) run(t *testing.T, name string, test func(r *rig, items int)) {
-	t.Run(s.name, func(t *testing.T) {
-		handofftest.OnBoth(t, func(t *testing.T, real bool) {
-			items := 20 * s.share
-			if real {
-				items = *handoffs / 100 * s.share
-			}
-			r := open(t, name, handoff.Config{
-				Slots: s.slots, Stateful: true, First: math.MaxUint32 - uint32(items/2), Lease: time.Millisecond, Linger: time.Millisecond,
-			})
-			require.NoError(t, r.Reserve(4*s.words, 4*s.words))
-			r.zeroState(4 * s.words)
-			r.job.OutBytes = uint32(4 * s.words)
-			test(r, items)
-			t.Logf("%d items over %d launches", items, r.Launches())
+// run calls test with a link whose sequence number wraps around halfway through. On a GPU all run at once.
+func (s stress) run(t *testing.T, onGPU bool, name string, test func(r *rig, items int)) {
+	t.Run(name+" with "+s.name, func(t *testing.T) {
+		items := 20 * s.share
+		if onGPU {
+			items = *handoffs / 100 * s.share
+			t.Parallel()
+		}
+		r := open(t, name, handoff.Config{
+			Slots: s.slots, Stateful: true, First: math.MaxUint32 - uint32(items/2), Lease: time.Millisecond, Linger: time.Millisecond,
 		})
+		require.NoError(t, r.Reserve(4*s.words, 4*s.words))
+		r.zeroState(4 * s.words)
+		r.job.OutBytes = uint32(4 * s.words)
+		begin := time.Now()
+		test(r, items)
+		t.Logf("%d items over %d launches in %v", items, r.Launches(), time.Since(begin))
+	})
+}
+
+func TestNoHandoffIsLostDoubledOrStale(t *testing.T) {
+	handofftest.OnBoth(t, func(t *testing.T, onGPU bool) {
+		for _, s := range stresses {
+			s.run(t, onGPU, "even", s.requests)
+			s.run(t, onGPU, "evens", s.ring)
+		}
 	})
 }
 
@@ -165,59 +174,54 @@ func (r *rig) expect(first uint32) {
 	}
 }
 
-func TestNoRequestIsLostDoubledOrStale(t *testing.T) {
-	for _, s := range stresses {
-		s.run(t, "even", func(r *rig, items int) {
-			rng, in := rand.New(rand.NewPCG(1, 2)), make([]byte, 4*s.words)
-			for sent, received := 0, 0; received < items; dawdle(rng) {
-				if sent == items || sent-received == s.slots || sent > received && rng.IntN(4) == 0 {
-					r.expect(uint32(2*received + 2))
-					received++
-					continue
-				}
-				for i, w := 0, words(in); i < len(w); i++ {
-					w[i] = uint32(2*(sent+i) + 1)
-				}
-				if err := r.Send(&r.job, in); err != nil {
-					r.t.Fatal(err)
-				}
-				sent++
-			}
-			tally := make([]byte, unsafe.Sizeof(handofftest.Tally{}))
-			require.NoError(r.t, r.Between(func(s *cuda.Stream) error { return s.CopyOut(tally, r.job.State) }))
-			assert.Equal(r.t, handofftest.Tally{Items: uint32(items)}, handofftest.As[handofftest.Tally](tally)[0])
-		})
+// requests sends odd numbers, and expects even ones.
+func (s stress) requests(r *rig, items int) {
+	rng, in := rand.New(rand.NewPCG(1, 2)), make([]byte, 4*s.words)
+	for sent, received := 0, 0; received < items; dawdle(rng) {
+		if sent == items || sent-received == s.slots || sent > received && rng.IntN(4) == 0 {
+			r.expect(uint32(2*received + 2))
+			received++
+			continue
+		}
+		for i, w := 0, words(in); i < len(w); i++ {
+			w[i] = uint32(2*(sent+i) + 1)
+		}
+		if err := r.Send(&r.job, in); err != nil {
+			r.t.Fatal(err)
+		}
+		sent++
 	}
+	tally := make([]byte, unsafe.Sizeof(handofftest.Tally{}))
+	require.NoError(r.t, r.Between(func(s *cuda.Stream) error { return s.CopyOut(tally, r.job.State) }))
+	assert.Equal(r.t, handofftest.Tally{Items: uint32(items)}, handofftest.As[handofftest.Tally](tally)[0])
 }
 
-func TestNoItemOfTheRingIsLostDoubledOrStale(t *testing.T) {
-	for _, s := range stresses {
-		s.run(t, "evens", func(r *rig, items int) {
-			rng := rand.New(rand.NewPCG(3, 4))
-			for n := range items + s.slots {
-				if n >= s.slots {
-					r.expect(uint32(2 * (n - s.slots)))
-					dawdle(rng)
-				}
-				if r.job.Index = int64(n); n < items {
-					if err := r.Send(&r.job, nil); err != nil {
-						r.t.Fatal(err)
-					}
-				}
+// ring keeps every slot posted, so that the kernel runs ahead.
+func (s stress) ring(r *rig, items int) {
+	rng := rand.New(rand.NewPCG(3, 4))
+	for n := range items + s.slots {
+		if n >= s.slots {
+			r.expect(uint32(2 * (n - s.slots)))
+			dawdle(rng)
+		}
+		if r.job.Index = int64(n); n < items {
+			if err := r.Send(&r.job, nil); err != nil {
+				r.t.Fatal(err)
 			}
-		})
+		}
 	}
 }
 
 func TestItemThatMeetsTheLeavingKernelIsAnswered(t *testing.T) {
-	handofftest.OnBoth(t, func(t *testing.T, real bool) {
-		const lease = 60 * time.Microsecond
-		tries := map[bool]int{false: 1000, true: 20_000}[real]
+	handofftest.OnBoth(t, func(t *testing.T, onGPU bool) {
+		// A kernel looks at its lease about every 200 µs, so that is when this one leaves.
+		const lease, stay = 20 * time.Microsecond, 250 * time.Microsecond
+		tries := map[bool]int{false: 500, true: 20_000}[onGPU]
 		r := open(t, "increment", handoff.Config{Lease: lease, Linger: 1})
 		rng, in := rand.New(rand.NewPCG(5, 6)), make([]byte, 4096)
 		for n := range tries {
 			require.True(t, r.increments(in, uint32(n)))
-			spinFor(time.Duration(rng.Int64N(int64(lease + lease/4))))
+			spinFor(time.Duration(rng.Int64N(int64(stay))))
 		}
 		t.Logf("%d tries, %d launches", tries, r.Launches())
 		assert.Greater(t, r.Launches(), tries/10, "the kernel must really keep leaving")
@@ -246,7 +250,7 @@ func TestKernelIsReplacedBeforeAnItemNeedsIt(t *testing.T) {
 	})
 }
 
-func TestLoneCallMakesNoDriverCall(t *testing.T) {
+func TestCallsNeedNoLaunchAndNoCopy(t *testing.T) {
 	fake := handofftest.Install(t)
 	r, in := open(t, "increment", handoff.Config{Lease: time.Minute}), make([]byte, 4096)
 	r.increments(in, 0)
@@ -278,9 +282,9 @@ func TestRingGrowsWithItsItems(t *testing.T) {
 
 // With a lease this long, only the gate can get the calls through.
 func TestBlockingCallsSendResidentKernelsAway(t *testing.T) {
-	handofftest.OnBoth(t, func(t *testing.T, real bool) {
+	handofftest.OnBoth(t, func(t *testing.T, onGPU bool) {
 		c := handoff.Config{Lease: time.Hour}
-		if real {
+		if onGPU {
 			c.Lease = 5 * time.Second // so that a failure ends
 		}
 		a, b := open(t, "increment", c), open(t, "increment", c)

@@ -59,7 +59,8 @@ typedef unsigned char u8;
 typedef unsigned u32;
 typedef unsigned long long u64;
 
-constexpr u32 kLine = 128;  // each flag has a line to itself
+constexpr u32 kLine = 128;          // each flag has a line to itself
+constexpr u32 kLookEvery = 400000;  // cycles, or about 200 microseconds
 
 struct alignas(16) Job {
     u64 state;
@@ -110,7 +111,7 @@ __device__ inline void store_done(void* flag, u64 v) {
     asm volatile("st.release.sys.global.u64 [%0], %1; // done flag" ::"l"(flag), "l"(v) : "memory");
 }
 
-// No data hangs on the leave word, so it needs no order, and its trip over the link overlaps the flag's.
+// No data hangs on the leave word, so it needs no order.
 __device__ inline u32 load_leave(const void* word) {
     u32 v;
     asm volatile("ld.relaxed.sys.global.u32 %0, [%1]; // control" : "=r"(v) : "l"(word) : "memory");
@@ -138,18 +139,32 @@ __device__ inline u64 nanoseconds() {
     return t;
 }
 
+// Stay is what a block knows of how long it may stay.
+struct Stay {
+    u64 start;
+    long long next_look = 0;
+    bool over = false;
+
+    // Asking the host is a trip over the link that an item would have to wait behind, so it is rare.
+    __device__ bool is_over(const Ring& ring) {
+        if (!over && clock64() >= next_look) {
+            over = nanoseconds() - start >= ring.lease || int(load_leave(ring.base) - ring.epoch) >= 0;
+            next_look = clock64() + kLookEvery;
+        }
+        return over;
+    }
+};
+
 // await polls for item n and returns the version of its job, or 0 when it is time to leave. A launch
 // takes one waiting item even then, so that work goes on however often kernels are sent away.
-__device__ inline u32 await(const Ring& ring, const u8* flag, u64 n, u64 start, bool served) {
+__device__ inline u32 await(const Ring& ring, const u8* flag, u64 n, Stay& stay, bool may_leave) {
     for (;;) {
-        bool expired = nanoseconds() - start >= ring.lease;
-        bool turn = !ring.ordered || load_finished(ring.cursors) >= n * gridDim.x;
-        u32 leave = load_leave(ring.base);
-        u64 posted = load_posted(flag);
-        bool ready = turn && u32(posted) == ring.first + u32(n);
-        bool due = expired || int(leave - ring.epoch) >= 0;
-        if (ready && !(due && served)) return u32(posted >> 32);
-        if (due) return 0;
+        if (may_leave && stay.is_over(ring)) return 0;
+        if (!ring.ordered || load_finished(ring.cursors) >= n * gridDim.x) {
+            u64 posted = load_posted(flag);
+            if (u32(posted) == ring.first + u32(n)) return u32(posted >> 32);
+        }
+        may_leave = true;
     }
 }
 
@@ -179,14 +194,15 @@ template <class F, F* f>
 __device__ inline void reside(const Ring& ring) {
     __shared__ Job job;
     __shared__ u32 posted, count;
-    const u64 start = nanoseconds(), resumed = ring.cursors[1 + blockIdx.x];
+    Stay stay{nanoseconds()};
+    const u64 resumed = ring.cursors[1 + blockIdx.x];
     u64 n = resumed;
     u32 version = 0;
     for (u32 s = n % ring.slots;; n++, s = s + 1 == ring.slots ? 0 : s + 1) {
         u8* slot = ring.base + (1 + gridDim.x) * kLine + u64(s) * ring.slot_bytes;
         if (threadIdx.x == 0) {
             count = 0;
-            posted = await(ring, slot + blockIdx.x * kLine, n, start, n != resumed);
+            posted = await(ring, slot + blockIdx.x * kLine, n, stay, n != resumed);
         }
         __syncthreads();  // extends thread 0's acquire to the block
         if (posted == 0) break;

@@ -1,7 +1,6 @@
 package handoff
 
 import (
-	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -15,10 +14,13 @@ const (
 	checkEvery = time.Millisecond
 )
 
+// Patience is as much of a context as a receiver needs. It is asked only when an answer is late.
+type Patience interface{ Err() error }
+
 // Receive waits for the answer to the oldest item in flight. It returns the slot's output, which is the
 // caller's until it sends into that slot again, and the count of a counted op. If ctx ends first, the item
 // stays in flight; any other error has broken the link.
-func (l *Link) Receive(ctx context.Context) (out []byte, count int, err error) {
+func (l *Link) Receive(ctx Patience) (out []byte, count int, err error) {
 	s := &l.memory.Slots[l.receiveSlot]
 	w := waiter{start: now(), spin: l.config.Spin}
 	if l.slow {
@@ -47,7 +49,7 @@ func answered(flag *atomic.Uint64, seq uint32) bool {
 }
 
 // attend is what a receiver does between polls.
-func (l *Link) attend(ctx context.Context, w *waiter, block int) error {
+func (l *Link) attend(ctx Patience, w *waiter, block int) error {
 	if l.hasLeft(block) {
 		l.revive(block)
 		w.excused = now() - w.start // the time limit is the kernel's, and it was not there
@@ -64,7 +66,7 @@ func (l *Link) attend(ctx context.Context, w *waiter, block int) error {
 	case l.Err() != nil:
 		return l.Err()
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return ctx.Err()
 	case w.waited-w.excused > l.config.Limit && !l.answeredBy(block):
 		return l.giveUp()
 	}

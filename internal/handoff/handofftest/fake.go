@@ -99,16 +99,14 @@ func (k *kernel) reside(block int) {
 	}
 }
 
-func (k *kernel) await(flag *atomic.Uint64, n uint64, served bool) uint32 {
-	for !k.Stopped() {
-		due := time.Since(k.start) >= time.Duration(k.ring.Lease) || handoff.Reached(k.memory.Leave.Load(), k.ring.Epoch)
-		turn := k.ring.Ordered == 0 || k.cursors[0].Load() >= n*uint64(k.Grid.X)
-		posted := flag.Load()
-		if turn && uint32(posted) == k.ring.First+uint32(n) && (!due || !served) {
-			return uint32(posted >> 32)
-		}
-		if due {
+func (k *kernel) await(flag *atomic.Uint64, n uint64, mayLeave bool) uint32 {
+	for ; !k.Stopped(); mayLeave = true {
+		if mayLeave && (time.Since(k.start) >= time.Duration(k.ring.Lease) || handoff.Reached(k.memory.Leave.Load(), k.ring.Epoch)) {
 			break
+		}
+		turn := k.ring.Ordered == 0 || k.cursors[0].Load() >= n*uint64(k.Grid.X)
+		if posted := flag.Load(); turn && uint32(posted) == k.ring.First+uint32(n) {
+			return uint32(posted >> 32)
 		}
 		runtime.Gosched()
 	}

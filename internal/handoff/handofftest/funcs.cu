@@ -9,6 +9,11 @@ __device__ void increment(Item<unsigned, unsigned> item) {
 }
 PENSTOCK_FUNC(increment)
 
+__device__ void shift(Item<unsigned, unsigned, None, unsigned> item) {
+    for (int i : item.share(item.in_len)) item.out[i] = item.in[i] + *item.params;
+}
+PENSTOCK_FUNC(shift)
+
 // Now and then a warp pauses for up to 8 µs, so that the others run ahead of it.
 __device__ void dawdle(unsigned seed, int thread) {
     unsigned h = (seed + thread / 32 * 0x85ebca6bu) * 0x9e3779b1u;

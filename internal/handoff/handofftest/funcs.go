@@ -39,7 +39,7 @@ func Install(t testing.TB, options ...fakecuda.Option) *fakecuda.Driver {
 // ServeAll makes fake serve all of the functions.
 func ServeAll(fake *fakecuda.Driver) *fakecuda.Driver {
 	for name, f := range map[string]func(Item){
-		"increment": increment, "even": even, "evens": evens, "accumulate": accumulate, "mirror": mirror, "misbehave": misbehave,
+		"increment": increment, "shift": shift, "even": even, "evens": evens, "accumulate": accumulate, "mirror": mirror, "misbehave": misbehave,
 	} {
 		Serve(fake, name, f)
 	}
@@ -47,7 +47,7 @@ func ServeAll(fake *fakecuda.Driver) *fakecuda.Driver {
 }
 
 // OnBoth runs a test on the fake driver, where it must leak nothing, and then on a GPU.
-func OnBoth(t *testing.T, test func(t *testing.T, real bool)) {
+func OnBoth(t *testing.T, test func(t *testing.T, onGPU bool)) {
 	t.Run("fake", func(t *testing.T) {
 		fake := Install(t)
 		t.Cleanup(func() { assert.Zero(t, fake.Live()) })
@@ -59,10 +59,14 @@ func OnBoth(t *testing.T, test func(t *testing.T, real bool)) {
 	})
 }
 
-func increment(it Item) {
+func increment(it Item) { add(it, 1) }
+
+func shift(it Item) { add(it, As[uint32](it.Params[:])[0]) }
+
+func add(it Item, k uint32) {
 	in, out := As[uint32](it.In), As[uint32](it.Out)
 	for i, end := it.Share(len(in)); i < end; i++ {
-		out[i] = in[i] + 1
+		out[i] = in[i] + k
 	}
 }
 

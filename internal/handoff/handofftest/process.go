@@ -15,7 +15,7 @@ import (
 
 // OnBothApart is OnBoth for a test that ruins the device. On a GPU it runs in a process of its own,
 // which has to be able to exit.
-func OnBothApart(t *testing.T, test func(t *testing.T, real bool)) {
+func OnBothApart(t *testing.T, test func(t *testing.T, onGPU bool)) {
 	t.Run("fake", func(t *testing.T) {
 		Install(t)
 		test(t, false)
