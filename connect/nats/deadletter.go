@@ -25,7 +25,7 @@ var errKilled = errors.New("the workers that took this message kept dying before
 func (k *keeper) charge(ctx context.Context, d *delivery, more int) (failures int, err error) {
 	key := fmt.Sprintf("%s.%d.%d", plain(k.consumer+k.config.Metadata[birthKey]), d.seq, d.stored)
 	var record jetstream.KeyValue
-	err = k.persist(ctx, k.patience, callTimeout, func(ctx context.Context) (err error) {
+	err = k.persist(ctx, callTimeout, func(ctx context.Context) (err error) {
 		if record, err = k.openRecord(ctx); err != nil {
 			return err
 		}
@@ -38,7 +38,7 @@ func (k *keeper) charge(ctx context.Context, d *delivery, more int) (failures in
 		return err
 	})
 	if failures += more; err == nil {
-		err = k.persist(ctx, k.patience, callTimeout, func(ctx context.Context) error {
+		err = k.persist(ctx, callTimeout, func(ctx context.Context) error {
 			_, err := record.PutString(ctx, key, strconv.Itoa(failures))
 			return err
 		})
@@ -123,7 +123,7 @@ func (k *keeper) bury(ctx context.Context, d *delivery, failures int, cause erro
 
 func (k *keeper) sendDeadLetter(ctx context.Context, d *delivery, failures int, cause error) error {
 	var grave *shelf
-	err := k.persist(ctx, k.patience, callTimeout, func(ctx context.Context) (err error) {
+	err := k.persist(ctx, callTimeout, func(ctx context.Context) (err error) {
 		grave, err = k.openGrave(ctx)
 		return err
 	})
@@ -144,7 +144,7 @@ func (k *keeper) sendDeadLetter(ctx context.Context, d *delivery, failures int, 
 	if err = grave.stow(ctx, letter); err != nil {
 		return err
 	}
-	return k.persist(ctx, k.patience, callTimeout, func(ctx context.Context) error {
+	return k.persist(ctx, callTimeout, func(ctx context.Context) error {
 		_, err := k.js.PublishMsg(ctx, letter)
 		return err
 	})

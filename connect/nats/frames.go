@@ -1,15 +1,10 @@
 package nats
 
 import (
-	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/media"
-	"github.com/penstock-go/penstock/pipeline"
-	"github.com/penstock-go/penstock/stage"
 )
 
 const frameType = "application/x-penstock-frame"
@@ -17,7 +12,6 @@ const frameType = "application/x-penstock-frame"
 // Frames sends frames with their exact pixels and all their Meta. It reads the messages of [Pictures] too,
 // which it decodes on the CPU as [media.Decode] does with opts.
 func Frames(opts ...media.Option) Codec[*frame.Frame] {
-	decode := media.Decode(append(slices.Clone(opts), media.Workers(1))...)
 	return Codec[*frame.Frame]{
 		Encode: encodeFrame,
 		Decode: func(m Message) (*frame.Frame, error) {
@@ -28,7 +22,7 @@ func Frames(opts ...media.Option) Codec[*frame.Frame] {
 			if err != nil {
 				return nil, err
 			}
-			return once(p, decode)
+			return media.DecodePicture(p, opts...)
 		},
 	}
 }
@@ -36,7 +30,6 @@ func Frames(opts ...media.Option) Codec[*frame.Frame] {
 // Pictures sends compressed pictures as they are, with all their Meta. It reads the messages of [Frames] too,
 // which it encodes as [media.Encode] does with opts.
 func Pictures(opts ...media.Option) Codec[media.Picture] {
-	encode := media.Encode(append(slices.Clone(opts), media.Workers(1))...)
 	return Codec[media.Picture]{
 		Encode: encodePicture,
 		Decode: func(m Message) (media.Picture, error) {
@@ -48,22 +41,9 @@ func Pictures(opts ...media.Option) Codec[media.Picture] {
 				return media.Picture{}, err
 			}
 			defer f.Release()
-			return once(f, encode)
+			return media.EncodeFrame(f, opts...)
 		},
 	}
-}
-
-// once runs one item through a stage. Starting a run takes microseconds, and a picture milliseconds.
-func once[A, B any](item A, st pipeline.Stage[A, B]) (result B, err error) {
-	var results []B
-	err = pipeline.Via(stage.FromSlice([]A{item}), st).To(stage.ToSlice(&results)).Run(context.Background())
-	if inner, ok := errors.AsType[*pipeline.Error](err); ok {
-		err = inner.Err
-	}
-	if err != nil {
-		return result, err
-	}
-	return results[0], nil
 }
 
 func encodePicture(p media.Picture) (Message, error) {

@@ -176,7 +176,7 @@ func (k *keeper) finish(ctx context.Context, d *delivery) {
 		k.answer(d, ack, true)
 		return
 	}
-	err := k.persist(ctx, k.patience, callTimeout, func(ctx context.Context) error {
+	err := k.persist(ctx, callTimeout, func(ctx context.Context) error {
 		_, err := k.conn.RequestWithContext(ctx, d.msg.Reply, ack)
 		return err
 	})

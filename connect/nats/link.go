@@ -17,7 +17,6 @@ import (
 const (
 	callTimeout = 2 * time.Second        // after which a request is taken for lost, and made again
 	retryPause  = 100 * time.Millisecond // between two tries
-	startLimit  = 20 * time.Second       // for a cluster that is electing a leader while the run starts
 	goneLimit   = 5 * time.Second        // for which a stream must be missing: a server that is starting may not know it yet
 	farewell    = time.Second            // half of it is for the last word to the server after a cancel, well within the default grace
 )
@@ -101,8 +100,8 @@ func (l *link) lost() error {
 
 // passing reports whether err is of a kind that an election, a restart or a little time mends.
 func passing(err error) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok {
-		return api.Code == 503 || api.Code == 429 || api.ErrorCode == errIDInFlight
+	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.Code == 503 || api.Code == 429 || api.ErrorCode == errIDInFlight) {
+		return true
 	}
 	return slices.ContainsFunc([]error{
 		context.DeadlineExceeded, natsgo.ErrTimeout, natsgo.ErrNoResponders, natsgo.ErrDisconnected, natsgo.ErrReconnectBufExceeded,
@@ -128,15 +127,15 @@ func hasCode(err error, codes ...jetstream.ErrorCode) bool {
 	return ok && slices.Contains(codes, api.ErrorCode)
 }
 
-// persist calls try until it returns something other than a passing error, for up to limit. The first try may
-// take each, and later ones twice as long as the one before if that ran out, so that a slow link gets through.
-func (l *link) persist(ctx context.Context, limit, each time.Duration, try func(context.Context) error) error {
+// persist calls try until it returns something other than a passing error, within the patience. The first try may
+// take each, and later ones half as long again as the one before if that ran out, so that a slow link gets through.
+func (l *link) persist(ctx context.Context, each time.Duration, try func(context.Context) error) error {
 	for start := time.Now(); ; {
 		err := natsgo.ErrDisconnected
 		if l.conn.IsConnected() {
-			attempt, cancel := context.WithTimeout(ctx, min(each, limit))
+			attempt, cancel := context.WithTimeout(ctx, min(each, l.patience))
 			if err = try(attempt); attempt.Err() != nil {
-				each *= 2
+				each += each / 2
 			}
 			cancel()
 		}
@@ -146,8 +145,8 @@ func (l *link) persist(ctx context.Context, limit, each time.Duration, try func(
 		if lost := l.lost(); lost != nil {
 			return flow.Fatal(lost)
 		}
-		if time.Since(start) >= limit {
-			return flow.Fatal(l.gaveUp(limit, err))
+		if time.Since(start) >= l.patience {
+			return flow.Fatal(l.gaveUp(err))
 		}
 		if err := l.n.Sleep(ctx, retryPause); err != nil {
 			return err
@@ -155,12 +154,25 @@ func (l *link) persist(ctx context.Context, limit, each time.Duration, try func(
 	}
 }
 
+// starting waits for a cluster that is electing a leader while the run starts.
 func (l *link) starting(try func(context.Context) error) error {
-	return l.persist(l.n.Context(), min(startLimit, l.patience), callTimeout, try)
+	defer l.n.Note("connection", "")
+	return l.persist(l.n.Context(), callTimeout, func(ctx context.Context) error {
+		err := try(ctx)
+		if passing(err) && !errors.Is(err, errAgain) {
+			l.noteWait(err)
+		}
+		return err
+	})
 }
 
-func (l *link) gaveUp(after time.Duration, err error) error {
-	return fmt.Errorf("gave up on stream %q at %s after %v: %w", l.Stream, l.hosts, after, err)
+func (l *link) noteWait(why error) {
+	l.n.Log().Warn().Err(why).Str("server", l.hosts).Msg("waiting for NATS")
+	l.n.Note("connection", fmt.Sprintf("waiting for stream %q at %s: %v", l.Stream, l.hosts, why))
+}
+
+func (l *link) gaveUp(err error) error {
+	return fmt.Errorf("gave up on stream %q at %s after %v: %w", l.Stream, l.hosts, l.patience, err)
 }
 
 // lastWord returns a context for the end of the run, which is short if that was cancelled.

@@ -89,7 +89,7 @@ func (s *shelf) stow(ctx context.Context, m *natsgo.Msg) error {
 	if s.fits(m) {
 		return nil
 	}
-	return s.persist(ctx, s.patience, transferTime(len(m.Data)), func(attempt context.Context) error {
+	return s.persist(ctx, transferTime(len(m.Data)), func(attempt context.Context) error {
 		b, err := s.open(attempt, true)
 		if err != nil {
 			return err
@@ -152,7 +152,7 @@ func (s *shelf) body(ctx context.Context, m *natsgo.Msg) (body []byte, err error
 	if len(name) > 255 {
 		return nil, fmt.Errorf("header %s may have up to 255 bytes, got %d", objectHeader, len(name))
 	}
-	err = s.persist(ctx, s.patience, 2*callTimeout, func(ctx context.Context) (err error) {
+	err = s.persist(ctx, 2*callTimeout, func(ctx context.Context) (err error) {
 		body, err = s.get(ctx, name)
 		return err
 	})

@@ -75,8 +75,8 @@ func Replicas(n int) Option {
 	return Option{err: within("replicas", n, 1, 5), apply: func(s *settings) { s.replicas = n }}
 }
 
-// Patience is how long a running source or sink waits for a server that is away, or a stream that is full,
-// before it fails the run. The default is 2 minutes, and the most is 20.
+// Patience is how long a source or sink waits for a server that has gone away, a leader, or room in a stream,
+// before it fails the run. The default is 2 minutes, and the most is 20. The first connection is tried only once.
 func Patience(limit time.Duration) Option {
 	return Option{err: within("patience", limit, time.Second, maxPatience), apply: func(s *settings) { s.patience = limit }}
 }

@@ -31,16 +31,15 @@ func (l *link) judge(ctx context.Context, a *absence, waited time.Duration, trou
 		return err
 	}
 	if waited >= l.patience {
-		return l.gaveUp(l.patience, trouble)
+		return l.gaveUp(trouble)
 	}
 	if waited < time.Second || time.Since(a.checked) < time.Second {
 		return nil
 	}
 	if !a.noted {
-		l.n.Log().Warn().Err(trouble).Str("server", l.hosts).Msg("waiting for NATS")
+		l.noteWait(trouble)
 	}
 	a.checked, a.noted = time.Now(), true
-	l.n.Note("connection", fmt.Sprintf("waiting for stream %q at %s: %v", l.Stream, l.hosts, trouble))
 	if !l.conn.IsConnected() {
 		return nil
 	}

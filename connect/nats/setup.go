@@ -18,15 +18,19 @@ import (
 const birthKey = "penstock.birth"
 
 func (l *link) findStream(ctx context.Context) (*shelf, error) {
-	stream, err := l.js.Stream(ctx, l.Stream)
+	var stream jetstream.Stream
+	var err error
 	if l.create {
-		want := jetstream.StreamConfig{
+		stream, err = l.provide(ctx, jetstream.StreamConfig{
 			Name: l.Stream, Subjects: []string{l.Subject}, Replicas: l.replicas,
 			Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew,
-		}
-		stream, err = l.provide(ctx, want)
+		})
+	} else {
+		stream, err = l.js.Stream(ctx, l.Stream)
 	}
 	switch {
+	case errors.Is(err, errAgain):
+		return nil, err
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return nil, fmt.Errorf("stream %q does not exist at %s: make it first, or ask for it with create", l.Stream, l.hosts)
 	case errors.Is(err, natsgo.ErrNoResponders), errors.Is(err, jetstream.ErrJetStreamNotEnabled),

@@ -108,11 +108,11 @@ func (p *publisher[T]) push(v T, t *flow.Ticket) {
 		}
 	}
 	if err != nil {
-		p.caller.Fail(v, t, err)
+		p.caller.Inputs.Fail(v, t, err)
 		return
 	}
 	if !p.await(sinkWindow - 1) {
-		p.caller.Discard(v, t)
+		p.caller.Inputs.Discard(v, t)
 		return
 	}
 	p.sending.RLock()
@@ -188,15 +188,15 @@ func (p *publisher[T]) answered(reply *natsgo.Msg) {
 	if ack.Duplicate {
 		p.duplicate(o, ack.Sequence)
 	}
-	if p.caller.Holds() {
+	if p.caller.Inputs.Holds() {
 		p.sending.Lock()
 		p.sending.Unlock() //nolint:staticcheck,gocritic // It only waits for a send that began before the answer.
 	}
 	if unfit {
-		p.caller.Fail(o.item, o.ticket, err)
+		p.caller.Inputs.Fail(o.item, o.ticket, err)
 		return
 	}
-	p.caller.Release(o.item)
+	p.caller.Inputs.Release(o.item)
 	p.done.Push(struct{}{}, o.ticket)
 }
 
@@ -278,7 +278,7 @@ func (p *publisher[T]) end() {
 	p.mu.Unlock()
 	p.sending.Unlock()
 	for _, key := range slices.Sorted(maps.Keys(left)) {
-		p.caller.Discard(left[key].item, left[key].ticket)
+		p.caller.Inputs.Discard(left[key].item, left[key].ticket)
 		p.settling.Done()
 	}
 	p.settling.Wait()
