@@ -114,7 +114,7 @@ func (g *gallery) encodeAll() {
 		g.encoder.encoded++
 		p := picture{
 			ID: cmp.Or(id, g.encoder.encoded), Number: g.encoder.encoded,
-			Stage: clean(key.stage), Source: clean(key.source), Name: clean(f.Name), Layout: f.Layout.String(),
+			Stage: clean(key.stage), Source: clean(key.source), Name: clean(f.Name), Layout: f.String(),
 		}
 		if !f.Captured.IsZero() {
 			p.Latency = taken.Sub(f.Captured)

@@ -31,7 +31,8 @@ func assertColour(t *testing.T, want [3]byte, img image.Image) {
 	t.Helper()
 	require.NotNil(t, img)
 	r, g, b, _ := img.At(img.Bounds().Dx()-1, img.Bounds().Dy()-1).RGBA()
-	assert.InDeltaSlice(t, want[:], []uint32{r >> 8, g >> 8, b >> 8}, 4)
+	got := []uint32{r >> 8, g >> 8, b >> 8}
+	assert.InDeltaSlice(t, want[:], got, 4)
 }
 
 func TestEachSourceHasItsOwnPicture(t *testing.T) {

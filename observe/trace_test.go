@@ -91,7 +91,7 @@ func TestTraceKeepsTheNewestSpans(t *testing.T) {
 	}
 	assert.Len(t, trace.spans, mostSpans)
 	assert.EqualValues(t, 3, trace.Dropped())
-	assert.EqualValues(t, []time.Duration{mostSpans + 2, 3}, []time.Duration{trace.spans[2].start, trace.spans[3].start})
+	assert.Equal(t, []time.Duration{mostSpans + 2, 3}, []time.Duration{trace.spans[2].start, trace.spans[3].start})
 }
 
 func TestEmptyTraceIsValidAndAFailedWriteIsReported(t *testing.T) {

@@ -77,20 +77,23 @@ func serve(stop context.Context, listener net.Listener, s settings) error {
 	mux.Handle("GET /{$}", http.RedirectHandler("/debug/", http.StatusFound))
 	// The time limits keep a client that has gone silent from holding up the shutdown for good.
 	server := &http.Server{Handler: mux, ReadTimeout: 30 * time.Second, WriteTimeout: time.Minute}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
+	served := make(chan struct{})
+	go func() {
+		defer close(served)
+		if failure := server.Serve(listener); !errors.Is(failure, http.ErrServerClosed) {
+			err = failure
+		}
+	}()
 	log.Printf("Try: curl --fail-with-body --data-binary @photo.jpg -o small.jpg http://%s/thumbnail", listener.Addr())
 
 	select {
 	case <-stop.Done():
 	case <-service.Done():
-	case err = <-served:
+	case <-served:
 	}
 	// The server goes first: a request that is still being uploaded will need the pipeline.
 	closing := server.Shutdown(context.WithoutCancel(stop))
-	if err == nil {
-		<-served
-	}
+	<-served
 	service.Drain()
 	return errors.Join(err, closing, service.Wait())
 }
