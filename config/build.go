@@ -17,6 +17,7 @@ type builder struct {
 	gpu    gpuSettings
 	report *tree.Report
 	ends   []*pipeline.Pipeline
+	paths  []string // that the sinks write to
 	hoards []*entry // those that confirm items only at the end
 	acks   *entry   // a source that waits for acks
 }
@@ -214,6 +215,9 @@ func (b *builder) sink(e *entry, in *kind) anySink {
 	p, ok := b.fit(e, in)
 	if !ok {
 		return anySink{}
+	}
+	if path := e.value("path"); path != nil && path.Kind == tree.Scalar {
+		b.paths = append(b.paths, path.Text)
 	}
 	return anySink(b.finish(e, anyStage(p.sink), in)) // A sink is a chain of steps too.
 }

@@ -115,16 +115,20 @@ func (b *builder) adviseStray(e *entry, key *tree.Node) string {
 	return fmt.Sprintf("unknown key %v beside %s; %s", key, e.name, spec.Advise(key.Text, commonSpec.Keys()))
 }
 
+// value returns what the file gives for a setting, or nil.
+func (e *entry) value(key string) *tree.Node {
+	if short := e.spec.Short(); short != nil && short.Key == key && !e.given.Empty() && e.given.Kind != tree.Map {
+		return e.given
+	}
+	return e.given.Get(key)
+}
+
 // locate returns the value of the key that a message starts with, or else the component's name.
 func (e *entry) locate(message string) tree.Position {
-	key := message[:max(0, strings.IndexAny(message, " :"))]
-	if value := e.given.Get(key); value != nil {
+	if value := e.value(message[:max(0, strings.IndexAny(message, " :"))]); value != nil {
 		return value.Position
 	}
-	if short := e.spec.Short(); short != nil && short.Key == key && !e.given.Empty() {
-		return e.given.Position
-	}
-	if path := e.given.Get("path"); path != nil && path.Line == 0 && strings.Contains(message, path.Text) {
+	if path := e.value("path"); path != nil && path.Line == 0 && strings.Contains(message, path.Text) {
 		return path.Position // It came from a flag, so the file is not to blame.
 	}
 	return e.at

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/penstock-go/penstock/config/internal/tree"
@@ -49,6 +50,7 @@ type File struct {
 	options  options
 	doc      document
 	start    tree.Position
+	outputs  []string
 	preview  *anyStage
 	built    *pipeline.Pipeline // with stand-ins for the ends that it lacks
 	err      error              // of building it again
@@ -94,6 +96,7 @@ func (r *Registry) Parse(path string, text []byte, opts ...Option) (*File, error
 	if root := tree.Parse(path, text, &report); root != nil && f.decode(root, &report) {
 		b := f.builder(&report)
 		f.built = b.whole()
+		f.outputs = b.paths
 	}
 	if err := findingsOf(report); err != nil {
 		return nil, err
@@ -128,6 +131,9 @@ func (f *File) Name() string {
 	base := filepath.Base(f.start.File)
 	return cmp.Or(f.doc.Name, strings.TrimSuffix(base, filepath.Ext(base)), "pipeline")
 }
+
+// Outputs returns the path of each sink that has one.
+func (f *File) Outputs() []string { return slices.Clone(f.outputs) }
 
 // Pipeline returns the file's pipeline, or an error if it lacks a source or a sink.
 func (f *File) Pipeline() (*pipeline.Pipeline, error) {

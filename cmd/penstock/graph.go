@@ -56,7 +56,7 @@ func mermaid(plan pipeline.Stats) string {
 func plainText(s string) string {
 	var text strings.Builder
 	for _, r := range s {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) || strings.ContainsRune(" +-_/.,:", r) {
+		if unicode.In(r, unicode.Letter, unicode.Mark, unicode.Digit) || strings.ContainsRune(" +-_/.,:", r) {
 			text.WriteRune(r)
 		} else {
 			fmt.Fprintf(&text, "#%d;", r)

@@ -97,10 +97,11 @@ func TestSummaryNamesTheBottleneckAndTheGPUTimes(t *testing.T) {
 		{Name: "write", Inputs: []string{"gray"}, Sink: true, Out: 998, Busy: 1500 * ms},
 	}}
 	assert.Equal(t, `edges: 1000 items in, 998 out, 3 dropped, 2 failed; 2s, 500 a second
+  output      a.mp4
   device      cuda:0 (it is the first usable GPU)
   bottleneck  write, busy 75% of the time
   gpu time    gray: copy in 137ms, kernels 42ms, copy back 45.7µs
-  note        audio is not carried over`, summarize(stats, 2).text("edges"))
+  note        audio is not carried over`, summarize(stats, 2).text("edges", []string{"a.mp4"}))
 }
 
 func TestProgressIsDrawnOnATerminalOnly(t *testing.T) {

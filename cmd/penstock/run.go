@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 	"golang.org/x/term"
 
+	"github.com/penstock-go/penstock/config"
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/observe"
@@ -41,7 +43,7 @@ func (c *runCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkMachine(); err != nil {
+	if err := c.checkMachine(file.Outputs()); err != nil {
 		return err
 	}
 	screen := newScreen(os.Stderr, c.Quiet)
@@ -53,13 +55,18 @@ func (c *runCommand) Run() error {
 		defer server.Close()
 		screen.say("live page at " + server.URL())
 	}
+	return c.execute(p, file, monitor, screen)
+}
+
+func (c *runCommand) execute(p *pipeline.Pipeline, file *config.File, monitor *observe.Monitor, screen *screen) (err error) {
 	var failures atomic.Int64
 	opts := []pipeline.Option{pipeline.OnItemError(func(e *pipeline.Error) {
 		failures.Add(1)
 		screen.print(message(e))
 	})}
 	if c.Verbose {
-		opts = append(opts, pipeline.Logger(zerolog.New(zerolog.ConsoleWriter{Out: screen, NoColor: true, TimeFormat: time.TimeOnly}).With().Timestamp().Logger()))
+		console := zerolog.ConsoleWriter{Out: screen, NoColor: true, TimeFormat: time.TimeOnly}
+		opts = append(opts, pipeline.Logger(zerolog.New(console).With().Timestamp().Logger()))
 	}
 	var trace *traceFile
 	if c.Trace != "" {
@@ -82,7 +89,7 @@ func (c *runCommand) Run() error {
 	stats, err := run.Stats(), run.Wait()
 	// A run that got nowhere has only its error to show.
 	if sum := summarize(stats, failures.Load()); err == nil || sum.out > 0 {
-		screen.say(sum.text(file.Name()))
+		screen.say(sum.text(file.Name(), file.Outputs()))
 	}
 	status := exitStatus(0)
 	for _, err := range []error{err, trace.save(screen)} {
@@ -100,10 +107,10 @@ func (c *runCommand) Run() error {
 	return status
 }
 
-// checkMachine refuses flags that cannot work here, also where no stage would notice.
-func (c *runCommand) checkMachine() error {
-	if c.Out != nil && *c.Out == "-" && term.IsTerminal(int(os.Stdout.Fd())) {
-		return errors.New("--out - would write pictures to the terminal; pipe it to a program, or name a file")
+// checkMachine refuses what cannot work here, also where no stage would notice.
+func (c *runCommand) checkMachine(outputs []string) error {
+	if slices.Contains(outputs, "-") && term.IsTerminal(int(os.Stdout.Fd())) {
+		return errors.New("the output - would write binary data to the terminal; pipe it to a program, or name a file")
 	}
 	var target gpustage.Target
 	if c.Device != nil && target.UnmarshalText([]byte(*c.Device)) == nil && target != gpustage.Auto && target != gpustage.CPU {

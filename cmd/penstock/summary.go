@@ -15,15 +15,17 @@ import (
 type summary struct {
 	pipeline.Stats
 	in, out, filtered, dropped, failed int64
+	forFailed                          map[string]bool // the stages that lead to a dead-letter sink
 }
 
 func summarize(stats pipeline.Stats, failed int64) summary {
-	s := summary{Stats: stats, failed: failed}
+	s := summary{Stats: stats, failed: failed, forFailed: map[string]bool{}}
 	for _, st := range stats.Stages {
 		if len(st.Inputs) == 0 {
 			s.in += st.Out
 		}
-		if st.Sink {
+		s.forFailed[st.Name] = st.Kind == "dead-letter" || len(st.Inputs) > 0 && s.forFailed[st.Inputs[0]]
+		if st.Sink && !s.forFailed[st.Name] {
 			s.out += st.Out
 		}
 		s.filtered += st.Filtered
@@ -34,7 +36,7 @@ func summarize(stats pipeline.Stats, failed int64) summary {
 
 func row(label, text string) string { return fmt.Sprintf("  %-11s %s", label, text) }
 
-func (s summary) text(name string) string {
+func (s summary) text(name string, outputs []string) string {
 	counts := fmt.Sprintf("%s: %s in, %d out", name, items(s.in), s.out)
 	for _, lost := range []struct {
 		n    int64
@@ -45,12 +47,18 @@ func (s summary) text(name string) string {
 		}
 	}
 	headline := fmt.Sprintf("%s; %v, %s a second", counts, rounded(s.Elapsed), figure(float64(s.in)/max(s.Elapsed, 1).Seconds()))
-	return strings.Join(slices.Concat([]string{headline}, s.sinks(), s.devices(), s.bottleneck(), s.gpuTimes(), s.notes()), "\n")
+	rows := []string{headline}
+	if s.out > 0 && len(outputs) > 0 {
+		rows = append(rows, row("output", strings.Join(outputs, ", ")))
+	}
+	return strings.Join(slices.Concat(rows, s.sinks(), s.devices(), s.bottleneck(), s.gpuTimes(), s.notes()), "\n")
 }
 
 func (s summary) sinks() (rows []string) {
 	for _, st := range s.Stages {
-		if st.Sink {
+		if st.Sink && s.forFailed[st.Name] {
+			rows = append(rows, row("sink", st.Name+": "+items(st.Out)+" that failed"))
+		} else if st.Sink {
 			rows = append(rows, row("sink", st.Name+": "+items(st.Out)))
 		}
 	}
@@ -82,6 +90,9 @@ func (s summary) bottleneck() []string {
 	st, ok := s.Bottleneck()
 	if !ok {
 		return nil
+	}
+	if len(st.Inputs) == 0 { // Its time may as well be spent waiting, for a camera or a server.
+		return []string{row("bottleneck", st.Name+", the source; the stages keep up with it")}
 	}
 	share := min(1, st.Busy.Seconds()/float64(max(1, st.Lanes))/s.Elapsed.Seconds())
 	return []string{row("bottleneck", fmt.Sprintf("%s, busy %.0f%% of the time", st.Name, 100*share))}

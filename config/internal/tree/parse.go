@@ -50,7 +50,7 @@ func Parse(file string, data []byte, report *Report) *Node {
 	}
 	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey()) // to report them with all else
 	if err != nil {
-		r.syntaxError(err)
+		r.syntaxError(err, text)
 		return nil
 	}
 	root := r.document(parsed, start)
@@ -108,15 +108,20 @@ func (r *reader) tooMuch(at Position) {
 	r.overrun = true
 }
 
-func (r *reader) syntaxError(err error) {
+func (r *reader) syntaxError(err error, text string) {
 	at, message := r.at(nil), err.Error()
 	if e, ok := errors.AsType[yaml.Error](err); ok {
 		at, message = r.at(e.GetToken()), e.GetMessage()
 	}
 	hint := "check the indentation, brackets and quotes here"
-	if strings.Contains(message, "\t") || strings.Contains(message, "tab ") {
+	switch before, _, pasted := strings.Cut(text, "\u00a0"); {
+	case pasted && 1+strings.Count(before, "\n") == at.Line:
+		message, hint = "this line has a non-breaking space, as text from a web page can", "type a plain one"
+	case strings.HasPrefix(strings.TrimSpace(text), "```"):
+		message, hint = "the file is in a Markdown fence", "take out the ``` lines"
+	case strings.Contains(message, "\t") || strings.Contains(message, "tab "):
 		message, hint = "a tab is used to indent", "use spaces"
-	} else if strings.HasPrefix(message, "block sequence entries") {
+	case strings.HasPrefix(message, "block sequence entries"):
 		hint = `for standard input or output, write "-" with its quotes`
 	}
 	r.report.Add(at, "not valid YAML: %s; %s", unmask(message), hint)

@@ -24,8 +24,8 @@ const (
 // All returns the components. Those for compressed pictures come first, so a file gets them where it can.
 func All() []config.Component {
 	return []config.Component{
-		config.Source("nats", sourceDoc, source(nats.Pictures)),
-		config.Source("nats", sourceDoc, source(nats.Frames)),
+		config.Source("nats", sourceDoc, pictureSource),
+		config.Source("nats", sourceDoc, frameSource),
 		config.Sink("nats", sinkDoc, pictureSink),
 		config.Sink("nats", sinkDoc, frameSink),
 		config.Stage("reorder", reorderDoc, func(c reorderSettings) (pipeline.Stage[*frame.Frame, *frame.Frame], error) {
@@ -98,22 +98,35 @@ type sourceSettings struct {
 	Idle         time.Duration `doc:"End the run once nothing has been left to do for this long. Without it, it goes on until it is stopped."`
 	KeepObjects  bool          `default:"false" doc:"Leave large bodies in the object store, for consumers that are made later."`
 	AckOnReceipt bool          `default:"false" doc:"Ack each message at once, so that a video file may be the sink. What is under way in a crash is then lost."`
+	Compressed   bool          `default:"false" doc:"Say that the messages are compressed pictures. They are then decoded in a stage of their own, which lets the GPU decode JPEG."`
 	MaxPixels    int           `default:"256000000" min:"1" doc:"A picture with more pixels is refused by its header."`
 	connection
 }
 
-func source[T any](codec func(...media.Option) nats.Codec[T]) func(sourceSettings) (pipeline.Stream[T], error) {
-	return func(c sourceSettings) (pipeline.Stream[T], error) {
-		opts, err := c.options(c.endpoint)
-		opts = append(opts, nats.Attempts(c.Attempts), nats.MaxHeld(c.MaxHeld))
-		opts.add(c.Consumer != "", nats.Consumer(c.Consumer))
-		opts.add(c.AckWait > 0, nats.AckWait(c.AckWait))
-		opts.add(c.DeadLetter != "", nats.DeadLetter(c.DeadLetter))
-		opts.add(c.Idle > 0, nats.Idle(c.Idle))
-		opts.add(c.KeepObjects, nats.KeepObjects())
-		opts.add(c.AckOnReceipt, nats.AckOnReceipt())
-		return nats.Source(c.at(), codec(media.MaxPixels(c.MaxPixels)), opts...), err
+func (c sourceSettings) options() ([]nats.Option, error) {
+	opts, err := c.connection.options(c.endpoint)
+	opts = append(opts, nats.Attempts(c.Attempts), nats.MaxHeld(c.MaxHeld))
+	opts.add(c.Consumer != "", nats.Consumer(c.Consumer))
+	opts.add(c.AckWait > 0, nats.AckWait(c.AckWait))
+	opts.add(c.DeadLetter != "", nats.DeadLetter(c.DeadLetter))
+	opts.add(c.Idle > 0, nats.Idle(c.Idle))
+	opts.add(c.KeepObjects, nats.KeepObjects())
+	opts.add(c.AckOnReceipt, nats.AckOnReceipt())
+	return opts, err
+}
+
+func pictureSource(c sourceSettings) (pipeline.Stream[media.Picture], error) {
+	opts, err := c.options()
+	return nats.Source(c.at(), nats.Pictures(media.MaxPixels(c.MaxPixels)), opts...), err
+}
+
+func frameSource(c sourceSettings) (pipeline.Stream[*frame.Frame], error) {
+	if c.Compressed {
+		pictures, err := pictureSource(c)
+		return pipeline.Via(pictures, media.Decode(media.MaxPixels(c.MaxPixels))), err
 	}
+	opts, err := c.options()
+	return nats.Source(c.at(), nats.Frames(media.MaxPixels(c.MaxPixels)), opts...), err
 }
 
 type sinkSettings struct {

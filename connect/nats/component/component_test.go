@@ -69,7 +69,7 @@ func TestAWorkerGivesWhatOneProcessDoes(t *testing.T) {
 		folder := map[string]string{"cat.png": "*.png"}[out]
 		require.NoError(t, run(t, "source: {file: in}\n%s\nsink: {file: direct/%s}", stages, folder))
 		require.NoError(t, run(t, "source: {file: in}\nsink: %s", at(url, "jobs", "")))
-		require.NoError(t, run(t, "source: %s\n%s\nsink: %s", at(url, "jobs", "idle: 50ms, ack_wait: 30s"), stages, at(url, "done", "encode: "+encode)))
+		require.NoError(t, run(t, "source: %s\n%s\nsink: %s", at(url, "jobs", fmt.Sprint("idle: 50ms, ack_wait: 30s, compressed: ", encode == "auto")), stages, at(url, "done", "encode: "+encode)))
 		require.NoError(t, run(t, "source: %s\nsink: {file: %s/%s}", at(url, "done", "idle: 50ms"), encode, folder))
 		assert.Equal(t, read(t, "direct", out), read(t, encode, out), encode)
 	}
