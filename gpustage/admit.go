@@ -14,9 +14,12 @@ const (
 	// smallBytes is the size below which a host copy costs less than a copy call, or than pinning.
 	smallBytes = 32 << 10
 
-	packItems, packBytes   = 1024, 1 << 20
-	cpuPackItems           = 16 // enough to spread a hand-over, and few enough to keep cores even
-	codecItems, codecBytes = 16, 256 << 20
+	shortSleep   = 2 * time.Millisecond
+	widestWindow = 6 // jobs for each slot
+
+	packItems, packBytes = 1024, 512 << 10
+	cpuPackItems         = 16 // enough to spread a hand-over, and few enough to keep cores even
+	codecBytes           = 256 << 20
 )
 
 // admission is what only the pushing goroutine touches.
@@ -44,6 +47,7 @@ func (e *engine) push(input unsafe.Pointer, t *flow.Ticket) {
 	}
 	e.settings = e.settings.current()
 	e.mu.Lock()
+	e.awaitMemory(f.largest)
 	j := e.jobFor(f)
 	if j == nil {
 		e.mu.Unlock()
@@ -54,12 +58,13 @@ func (e *engine) push(input unsafe.Pointer, t *flow.Ticket) {
 	j.add(it)
 	j.bytes, j.memory = j.bytes+f.largest, j.memory+f.all
 	j.inline = t.Inline() && len(e.order) == 1 && len(j.items) == 1 && !e.emitting
-	if len(j.items) >= f.items || j.bytes+f.largest > f.bytes {
+	switch {
+	case len(j.items) >= f.items || j.bytes+f.largest > f.bytes:
 		e.seal()
-	} else if len(j.items) > 1 {
+	case len(j.items) > 1:
 		e.mu.Unlock() // whatever is to start the job is on its way already
 		return
-	} else if e.maxWait > 0 {
+	case e.maxWait > 0:
 		j.inline = false
 		e.signal()
 	}
@@ -121,7 +126,7 @@ func (e *engine) limits(r *route, size int) (items, bytes int) {
 	case e.batch.size > 0:
 		return e.batch.size, math.MaxInt
 	case e.hasCodec():
-		return codecItems, codecBytes
+		return e.codecLimits()
 	case packs:
 		return packItems, packBytes
 	}
@@ -171,8 +176,13 @@ func (e *engine) jobFor(f fit) *job {
 		e.seal()
 		e.pump()
 	}
-	for len(e.order) >= e.window && !e.stopped.Load() {
-		e.room.Wait()
+	switch {
+	case f.items > 1 && f.largest < smallBytes && e.onGPU():
+		// Packs cost the host more than the GPU. With none waiting, the pusher enqueues each itself, from its
+		// own cache, and leaves the other goroutine only the unpacking.
+		e.sleepUntil(max(e.lanes-1, 1))
+	case len(e.order) >= e.window:
+		e.awaitRoom()
 	}
 	if e.stopped.Load() {
 		return nil
@@ -186,4 +196,26 @@ func (e *engine) jobFor(f fit) *job {
 	j.home, j.settings, j.opened = f.home, e.settings, time.Now()
 	e.open, e.order = j, append(e.order, j)
 	return j
+}
+
+// awaitRoom puts the pusher to sleep until few jobs are left.
+//
+// Waking it costs more CPU than enqueueing a job does. So while its sleeps are short the stage takes more
+// items at a time, up to a few milliseconds' worth; behind a slow sink they would only grow stale.
+func (e *engine) awaitRoom() {
+	start := time.Now()
+	e.sleepUntil(e.refill)
+	switch slept := time.Since(start); {
+	case !e.onGPU():
+	case slept < shortSleep:
+		e.window = min(e.window+e.lanes, widestWindow*e.lanes)
+	case slept > 4*shortSleep:
+		e.window = 2 * e.lanes
+	}
+}
+
+func (e *engine) sleepUntil(jobs int) {
+	for e.wakeAt = jobs; len(e.order) > jobs && !e.stopped.Load(); {
+		e.room.Wait()
+	}
 }

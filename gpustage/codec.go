@@ -3,11 +3,13 @@ package gpustage
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"runtime"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/internal/gpucodec"
 )
 
@@ -20,6 +22,9 @@ type codecs struct {
 
 func (s *slot) openCodecs() (err error) {
 	e := s.device.engine
+	run := flow.Shared[gpucodec.Run](e.node)
+	run.OnGPU.Store(true)
+	run.CPUCodecs.CompareAndSwap(false, e.cpuCodecs)
 	if e.decoder != nil {
 		s.codecs.decoder, err = s.openSession("decoder", e.decoder.Open)
 	}
@@ -32,6 +37,7 @@ func (s *slot) openCodecs() (err error) {
 func (s *slot) openSession(what string, open func(*cuda.Stream) (gpucodec.Session, error)) (session gpucodec.Session, err error) {
 	e := s.device.engine
 	if e.cpuCodecs {
+		e.node.Note(what, "the "+what+" runs on the CPU: codecs is set to cpu")
 		return nil, nil
 	}
 	err = s.device.ctx.Do(func() error {
@@ -83,6 +89,7 @@ func (s *slot) decode(j *job) error {
 		if err := c.decoder.Run(c.tasks); err != nil {
 			return err
 		}
+		c.report(e.node, "decoded", c.decoder)
 		refused = c.sort()
 	}
 	onAllCores(refused, func(it *item) error { return e.decode(it, 0) })
@@ -94,6 +101,21 @@ func (s *slot) decode(j *job) error {
 		}
 	}
 	return nil
+}
+
+// report tells the stats which codec did the tasks, and why if it was the CPU's.
+func (c *codecs) report(n *flow.Node, done string, session gpucodec.Session) {
+	var taken int64
+	for _, task := range c.tasks {
+		if task.Err == nil {
+			taken++
+		} else if key := "not " + done + " on the GPU"; errors.Is(task.Err, gpucodec.ErrRefused) {
+			n.Note(key, fmt.Sprintf("%s left %d to be %s on the CPU (%q: %v)", session, n.Counter(key).Add(1), done, task.Meta.Name, task.Err))
+		}
+	}
+	if taken > 0 && n.Counter(done+" on the GPU").Add(taken) == taken {
+		n.Note(done+" on the GPU", "JPEG is "+done+" by "+session.String())
+	}
 }
 
 // sort fails the items whose tasks failed, and returns those that were refused.
@@ -131,6 +153,7 @@ func (s *slot) encode(j *job) error {
 			it.data[it.route.stores[0].value].encoded = c.tasks[i].Data
 		}
 	}
+	c.report(s.device.engine.node, "encoded", c.encoder)
 	c.sort()
 	return nil
 }

@@ -53,7 +53,15 @@ func (c *rawCodec) Encode(f *frame.Frame) ([]byte, error) {
 	return bytes.Clone(f.Pix), nil
 }
 
+func (*rawCodec) Missing() error { return nil }
+
+func (*rawCodec) Memory() int { return 1 << 30 }
+
+func (*rawCodec) Batch() int { return 16 }
+
 func (rawSession) Close() error { return nil }
+
+func (rawSession) String() string { return "raw" }
 
 func (s rawSession) Run(batch []gpucodec.Task) (err error) {
 	for i := range batch {
@@ -93,9 +101,7 @@ func TestCodecsWorkOnBatchesWithAnErrorPerPicture(t *testing.T) {
 			case "no ops":
 				parts, want = parts[1:], originals
 			}
-			st := pipeline.Chain(pipeline.Chain(
-				gpustage.Of[picture, *frame.Frame](gpucodec.Part(decoder, nil).(gpustage.Part)), gpustage.New(parts...)),
-				gpustage.Of[*frame.Frame, picture](gpucodec.Part(nil, encoder).(gpustage.Part)))
+			st := gpustage.Of[picture, picture](append(parts, gpustage.WithCodecs(decoder, encoder))...)
 			var got []*frame.Frame
 			stats, err := try(t, in, st.OnError(pipeline.Skip), func(p picture) {
 				if assert.Equal(t, p.Name == "png", p.Frame != nil); p.Frame != nil {

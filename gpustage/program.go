@@ -147,12 +147,6 @@ func (p *program) merge(next *program) *program {
 
 // merge joins options that agree, or that only one side gave.
 func (c config) merge(next config, sameItem bool) (config, bool) {
-	switch {
-	case len(c.ops) == 0 && c.decoder != nil && c.target == Auto: // a codec goes where the ops are
-		c.target = next.target
-	case len(next.ops) == 0 && next.encoder != nil && next.target == Auto:
-		next.target = c.target
-	}
 	// A key is taken from the item as it comes in, which next must not be able to tell from its own.
 	keysClash := (next.keyed() && (c.key != nil || next.key != nil || sameItem)) || next.key != nil
 	ok := c.target == next.target && c.transport == Streams && next.transport == Streams && !keysClash &&

@@ -23,6 +23,7 @@ type schedule struct {
 	open     *job   // the last, while it takes items
 	spare    []*job
 	running  int
+	held     int // the bytes of the jobs in order
 	pumping  bool
 	emitting bool
 	ended    bool
@@ -31,6 +32,7 @@ type schedule struct {
 	lanes    int
 	window   int // the most jobs in order
 	refill   int // the pusher is woken when only this many are left
+	wakeAt   int // the same, for its present sleep
 	maxWait  time.Duration
 	workers  chan *job // nil if jobs are enqueued by whoever starts them
 	wake     chan struct{}
@@ -57,8 +59,7 @@ func (e *engine) setLimits() {
 	}
 	e.node.Lanes.Store(int32(e.lanes))
 	if e.onGPU() {
-		// Jobs that wait are what a free slot is refilled from at once. Waking the pusher for several of
-		// them at a time saves more CPU than anything else in the stage costs.
+		// Jobs that wait are what a free slot is refilled from at once.
 		e.window, e.refill, e.maxWait = 2*e.lanes, 2*e.lanes-max(1, e.lanes/2), e.batch.maxWait
 	} else {
 		e.window = e.lanes + e.lanes/2 + 1
@@ -104,7 +105,7 @@ func (e *engine) next() *job {
 		return nil
 	}
 	j := e.order[e.started]
-	// A pack that is not full goes when the GPU would otherwise be idle, or has just finished something.
+	// A pack that is not full goes when the GPU would otherwise be idle.
 	// Sending it whenever a slot is free would keep packs at one item, since a launch takes about as long
 	// as the GPU needs for it.
 	if j != e.open || j.due || (e.maxWait == 0 && (e.running == 0 || !e.onGPU())) {
@@ -221,9 +222,6 @@ func (e *engine) finish(j *job) {
 	defer e.mu.Unlock()
 	s := j.station
 	j.done, s.idle, s.running, e.running = true, append(s.idle, j.lane), s.running-1, e.running-1
-	if e.open != nil && e.maxWait == 0 {
-		e.open.due = true
-	}
 	e.pump()
 }
 
@@ -235,13 +233,13 @@ func (e *engine) emit() {
 		return
 	}
 	for len(e.order) > 0 && e.order[0].done {
-		j := e.order[0]
+		j, bytes := e.order[0], e.order[0].bytes
 		e.emitting = true
 		e.mu.Unlock()
 		e.deliver(j)
 		e.mu.Lock()
 		e.emitting, e.order, e.started, e.spare = false, slices.Delete(e.order, 0, 1), e.started-1, append(e.spare, j)
-		if len(e.order) <= e.refill {
+		if e.held -= bytes; len(e.order) <= e.wakeAt || e.hasCodec() {
 			e.room.Signal()
 		}
 	}

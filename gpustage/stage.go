@@ -46,7 +46,7 @@ func Source[B any](count int, parts ...Part) pipeline.Stream[B] {
 	to, err := portOf[B](0)
 	p := newProgram[tick](port{kind: tickNumber}, to, false, parts, err)
 	ticks := flow.NewSource(flow.Step{Kind: "steps"}, 0, func(ctx context.Context, feed *flow.Feed[tick]) error {
-		feed.Total.Store(int64(max(count, 0)))
+		feed.Node.Total.Store(int64(max(count, 0)))
 		for i := 0; i != count && ctx.Err() == nil && feed.Give(tick(i), nil); {
 			i++
 		}
@@ -73,7 +73,7 @@ type description struct {
 func (d description) step() *flow.Step {
 	p, err := d.program.check()
 	step := &flow.Step{Kind: "gpu", Name: d.program.name(), Device: string(d.program.target), Err: err, Fallible: true, Retries: true, Payload: d}
-	step.Check = p.checkPolicy
+	step.Check, step.Pair = p.checkPolicy, d.pair
 	step.Merge = func(next *flow.Step) *flow.Step {
 		if other, ok := next.Payload.(description); ok {
 			if both := d.program.merge(other.program); both != nil {

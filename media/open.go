@@ -23,6 +23,7 @@ import (
 // It takes [Start], [End], [KeepGoing], [FPS], [Silence], [Patience] and the options of [Decode].
 func Open(x string, opts ...Option) pipeline.Stream[*frame.Frame] {
 	o := collect(opts)
+	o.input = x
 	return pipeline.Stream[*frame.Frame](flow.Via(read(x, o, true), decodeStage(o)))
 }
 

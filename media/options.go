@@ -23,6 +23,7 @@ type options struct {
 	memory            int64
 	workers, quality  int
 	codec             string
+	input             string // of Open
 	keepGoing         bool
 	realtime          bool
 	err               error

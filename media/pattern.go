@@ -27,17 +27,17 @@ func Pattern(width, height, frames int, fps float64, opts ...Option) pipeline.St
 		live = liveQueue
 	}
 	produce := func(ctx context.Context, feed *flow.Feed[*frame.Frame]) error {
-		feed.Total.Store(int64(frames))
+		feed.Node.Total.Store(int64(frames))
 		if o.realtime {
-			feed.Note("state", "live")
-			defer feed.Note("state", "")
+			feed.Node.Note("state", "live")
+			defer feed.Node.Note("state", "")
 		}
 		town, begun := scene.New(width, height), time.Now()
 		for i := 0; (frames == 0 || i < frames) && ctx.Err() == nil; i++ {
 			meta := timed(i, o.rate)
 			meta.Source, meta.Index = "pattern", i
 			if o.realtime {
-				if err := feed.Sleep(ctx, meta.Time-time.Since(begun)); err != nil {
+				if err := feed.Node.Sleep(ctx, meta.Time-time.Since(begun)); err != nil {
 					return err
 				}
 				meta.Captured = time.Now()

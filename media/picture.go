@@ -37,6 +37,9 @@ var (
 // Decode turns PNG, JPEG, WebP, BMP, TIFF and GIF into upright frames of 8 bits, by content and not by name.
 // JPEG and lossy WebP stay YUV; others become Gray, RGB, or RGBA if something shows through. Meta is kept,
 // with Codec set. It takes [MaxPixels], [Memory] and [Workers].
+//
+// Right before a GPU stage, plain JPEGs are decoded on that stage's GPU if nvJPEG is installed, unless the
+// stage has gpustage.Codecs(gpustage.CPU). [Encode] does the same right after one.
 func Decode(opts ...Option) pipeline.Stage[Picture, *frame.Frame] {
 	return pipeline.Stage[Picture, *frame.Frame](decodeStage(collect(opts)))
 }
@@ -52,18 +55,15 @@ func DecodePicture(p Picture, opts ...Option) (*frame.Frame, error) {
 }
 
 func decodeStage(o *options) flow.Stage[Picture, *frame.Frame] {
-	parallel := flow.Parallel[Picture]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: o.decodedBytes}
-	return flow.NewStage(o.codecStep("decode"), func(n *flow.Node, out flow.Out[*frame.Frame]) (flow.In[Picture], error) {
-		in := flow.Map(n, parallel, func(_ context.Context, p Picture) (*frame.Frame, error) {
-			f, err := o.decode(p)
-			if p.live && errors.Is(err, ErrBadPicture) {
-				noteDamage(n)
-				return nil, flow.ErrOmit
+	step := o.codecStep("decode")
+	step.Pair = o.pairDecoder
+	return flow.NewStage(step, func(n *flow.Node, out flow.Out[*frame.Frame]) (flow.In[Picture], error) {
+		note := noteCPU(n, "decoded")
+		in := flow.Map(n, o.decoders(), func(_ context.Context, p Picture) (*frame.Frame, error) {
+			if still.Sniff(p.Data) == still.JPEG {
+				note()
 			}
-			if err == nil && still.Animated(p.Data, f.Codec) {
-				n.Note("animated", "only the first frame of an animated picture is read")
-			}
-			return f, err
+			return o.decodeIn(n, p)
 		}, out)
 		queue, queued := in.Push, false
 		in.Push = func(p Picture, t *flow.Ticket) {
@@ -75,6 +75,23 @@ func decodeStage(o *options) flow.Stage[Picture, *frame.Frame] {
 		}
 		return in, nil
 	})
+}
+
+func (o *options) decoders() flow.Parallel[Picture] {
+	return flow.Parallel[Picture]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: o.decodedBytes}
+}
+
+// decodeIn is decode within a stage.
+func (o *options) decodeIn(n *flow.Node, p Picture) (*frame.Frame, error) {
+	f, err := o.decode(p)
+	if p.live && errors.Is(err, ErrBadPicture) {
+		noteDamage(n)
+		return nil, flow.ErrOmit
+	}
+	if err == nil && still.Animated(p.Data, f.Codec) {
+		n.Note("animated", "only the first frame of an animated picture is read")
+	}
+	return f, err
 }
 
 func (o *options) codecStep(kind string) flow.Step {
@@ -105,10 +122,15 @@ func (o *options) decode(p Picture) (*frame.Frame, error) {
 	if err != nil {
 		return nil, about(p.Meta, err)
 	}
-	if f.Meta, f.Codec = p.Meta, h.Codec; ofVideo(p.Meta) {
-		f.Codec = ""
-	}
+	f.Meta = decodedMeta(p.Meta, h.Codec)
 	return f, nil
+}
+
+func decodedMeta(m frame.Meta, codec string) frame.Meta {
+	if m.Codec = codec; ofVideo(m) {
+		m.Codec = ""
+	}
+	return m
 }
 
 // Encode turns frames into pictures: JPEG for what came from one and PNG for all else, unless told [JPEG] or
@@ -129,8 +151,17 @@ func EncodeFrame(f *frame.Frame, opts ...Option) (Picture, error) {
 
 func encodeStage(o *options) flow.Stage[*frame.Frame, Picture] {
 	parallel := flow.Parallel[*frame.Frame]{Workers: o.workers, Capacity: 2 * o.workers, MaxWeight: o.memory, Weight: frameBytes}
-	return flow.NewStage(o.codecStep("encode"), func(n *flow.Node, out flow.Out[Picture]) (flow.In[*frame.Frame], error) {
-		return flow.Map(n, parallel, func(_ context.Context, f *frame.Frame) (Picture, error) { return o.encode(f) }, out), nil
+	step := o.codecStep("encode")
+	step.Payload = o.encoderOffer()
+	return flow.NewStage(step, func(n *flow.Node, out flow.Out[Picture]) (flow.In[*frame.Frame], error) {
+		note := noteCPU(n, "encoded")
+		return flow.Map(n, parallel, func(_ context.Context, f *frame.Frame) (Picture, error) {
+			p, err := o.encode(f)
+			if p.Codec == still.JPEG {
+				note()
+			}
+			return p, err
+		}, out), nil
 	})
 }
 

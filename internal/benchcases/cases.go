@@ -69,6 +69,7 @@ func All() []Case {
 		{"idle", "edges, started, with no input", true, idle},
 		{"handoff", "one item of 4 KiB there and back, by flags", true, roundTrip(gpustage.Mode(gpustage.Handoff))},
 		{"handoff-streams", "the same by copy, launch and copy, spinning", true, roundTrip(gpustage.Wait(gpustage.Spin))},
+		{"thumbnails", "1080p JPEGs in memory to JPEGs of 640x360", false, thumbnails},
 	}
 }
 

@@ -78,7 +78,7 @@ func (p *planner) place(v *Vertex) *part {
 	}
 	pt := p.merge(v, inputs)
 	if pt == nil {
-		pt = p.add(v.step, inputs, v.outputs)
+		pt = p.add(pair(v, inputs), inputs, v.outputs)
 	}
 	p.placed[v] = pt
 	return pt
@@ -94,15 +94,40 @@ func (p *planner) absorbed(v *Vertex) bool {
 	return false
 }
 
-func (p *planner) merge(v *Vertex, inputs []*edge) *part {
+// neighbour returns the part before v, if the two may share their work.
+func neighbour(v *Vertex, inputs []*edge) *part {
 	if len(inputs) != 1 || inputs[0].from == nil || v.outputs != 1 {
 		return nil
 	}
-	prev := inputs[0].from
-	a, b := prev.step, v.step
-	if a.Merge == nil || a.Err != nil || b.Err != nil || a.Policy != b.Policy || a.Policy.dead != nil {
+	a, b := inputs[0].from.step, v.step
+	if a.Err != nil || b.Err != nil || a.Policy != b.Policy || a.Policy.dead != nil {
 		return nil
 	}
+	return inputs[0].from
+}
+
+// pair returns v's step, or its stand-in after putting in that of the part before.
+func pair(v *Vertex, inputs []*edge) *Step {
+	prev := neighbour(v, inputs)
+	if prev == nil || prev.step.Pair == nil {
+		return v.step
+	}
+	this, other := prev.step.Pair(v.step)
+	if this == nil {
+		return v.step
+	}
+	a, b := *this, *other
+	a.Name, a.Policy, b.Name, b.Policy = prev.step.name(), prev.step.Policy, v.step.name(), v.step.Policy
+	prev.step = &a
+	return &b
+}
+
+func (p *planner) merge(v *Vertex, inputs []*edge) *part {
+	prev := neighbour(v, inputs)
+	if prev == nil || prev.step.Merge == nil {
+		return nil
+	}
+	a, b := prev.step, v.step
 	merged := a.Merge(b)
 	if merged == nil {
 		return nil
@@ -148,7 +173,10 @@ func (p *planner) addChain(at *edge, steps []*Step) *edge {
 	for _, step := range steps {
 		var pt *part
 		if at.from != nil && at != at.from.dead && at != p.entry {
-			pt = p.merge(&Vertex{step: step, outputs: 1}, []*edge{at})
+			v := &Vertex{step: step, outputs: 1}
+			if pt = p.merge(v, []*edge{at}); pt == nil {
+				step = pair(v, []*edge{at})
+			}
 		}
 		if pt == nil {
 			pt = p.add(step, []*edge{at}, 1)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/nvjpeg"
 )
 
 // Require skips the test if there is no GPU, or fails it if PENSTOCK_REQUIRE_GPU is 1.
@@ -38,6 +39,15 @@ func Open(t testing.TB) *cuda.Context {
 func RequireNVRTC(t testing.TB) {
 	t.Helper()
 	if _, err := cuda.Compile(cuda.Source{}); err != nil {
+		missing(t, err)
+	}
+}
+
+// RequireNVJPEG is Require for a test that needs nvJPEG too.
+func RequireNVJPEG(t testing.TB) {
+	t.Helper()
+	Require(t)
+	if _, err := nvjpeg.Load(); err != nil {
 		missing(t, err)
 	}
 }

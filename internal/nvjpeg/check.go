@@ -1,0 +1,137 @@
+package nvjpeg
+
+import (
+	"bytes"
+	"cmp"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/cuda"
+)
+
+// The structs and the block size mirror jpeg.cu.
+type (
+	table struct {
+		limit   [tableHead]uint32
+		offset  [tableHead]int32
+		symbols [256]byte
+	}
+	codes struct {
+		tables [tableCount]table
+		dc, ac [8]byte
+		blocks uint32
+	}
+	segment struct {
+		offset                   uint64
+		bits, blocks, picture, _ uint32
+	}
+)
+
+const checkThreads = 512
+
+// check refuses the pictures whose scans are not whole and valid, and cuts the others off after their end.
+// Reading every code would take a core several times as long as the hardware takes to decode.
+func (d *decoding) check(pictures []picture) error {
+	count, scans := 0, 0
+	for i := range pictures {
+		count, scans = count+pictures[i].segments(), scans+len(pictures[i].scan)
+	}
+	// What is uploaded: a verdict and the codes of each picture, the segments, and their bits.
+	codesAt := roundUp(4*len(pictures), 8)
+	segmentsAt := roundUp(codesAt+len(pictures)*int(unsafe.Sizeof(codes{})), 8)
+	used := segmentsAt + count*int(unsafe.Sizeof(segment{}))
+	const lookahead = 8
+	if err := d.scans.reserve(d.ctx, used+scans+4*count+lookahead, true); err != nil {
+		return err
+	}
+	host, device := d.scans.host, d.scans.device
+	damaged, allCodes := view[uint32](host, len(pictures)), view[codes](host[codesAt:], len(pictures))
+	segments := view[segment](host[segmentsAt:], count)[:0]
+	for i := range pictures {
+		p := &pictures[i]
+		p.fillCodes(&allCodes[i])
+		damaged[i] = 1
+		if end, ok := p.unstuff(host, used, i, segments[len(segments):][:p.segments()]); ok {
+			damaged[i], used, segments = 0, end, segments[:len(segments)+p.segments()]
+		}
+	}
+	if len(segments) > 0 {
+		args := d.args.Reset().Ptr(device).Ptr(device.Add(codesAt)).Ptr(device.Add(segmentsAt)).Ptr(device)
+		shape := cuda.Shape{Grid: cuda.Dim{X: len(segments)}, Block: cuda.Dim{X: checkThreads}}
+		err := d.stream.CopyIn(device, host[:used+lookahead])
+		if err == nil {
+			err = cmp.Or(d.stream.Launch(d.checkScan, shape, args), d.stream.CopyOut(host[:codesAt], device), d.wait())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for i := range pictures {
+		if damaged[i] != 0 {
+			pictures[i].task.Err = errDamaged
+		}
+	}
+	return nil
+}
+
+func view[T any](b []byte, n int) []T { return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n) }
+
+func (h *Header) fillCodes(c *codes) {
+	*c = codes{blocks: uint32(h.unitBlocks())}
+	for i, stored := range h.huffman {
+		if stored == nil {
+			continue
+		}
+		t, next, symbols := &c.tables[i], 0, 0
+		for length, count := range stored[:tableHead] {
+			next *= 2
+			t.offset[length] = int32(symbols - next)
+			next, symbols = next+int(count), symbols+int(count)
+			t.limit[length] = uint32(next << (tableHead - 1 - length))
+		}
+		copy(t.symbols[:], stored[tableHead:])
+	}
+	luma, alike := 1<<(h.shiftX+h.shiftY), true
+	for block := range h.unitBlocks() {
+		c.dc[block], c.ac[block] = h.tablesOf(max(0, block+1-luma))
+		alike = alike && c.dc[block] == c.dc[0] && c.ac[block] == c.ac[0]
+	}
+	if alike {
+		c.blocks = 1 // or nothing would ever correct a thread's guess of its block
+	}
+}
+
+// unstuff copies the bits of each segment of the scan to a multiple of four bytes in dst, from at on, and
+// returns where they end. It fails unless exactly the expected markers follow the segments.
+func (p *picture) unstuff(dst []byte, at, index int, segments []segment) (end int, ok bool) {
+	rest, units := p.scan, p.units()
+	for i := range segments {
+		start := at
+		for {
+			n := bytes.IndexByte(rest, 0xff)
+			if n < 0 || n+1 == len(rest) {
+				return 0, false
+			}
+			if rest[n+1] != 0 {
+				at, rest = at+copy(dst[at:], rest[:n]), rest[n:]
+				break
+			}
+			at, rest = at+copy(dst[at:], rest[:n+1]), rest[n+2:]
+		}
+		for len(rest) > 0 && rest[0] == 0xff {
+			rest = rest[1:]
+		}
+		marker, share := byte(rst0+i%8), p.restart
+		if i == len(segments)-1 {
+			marker, share = eoi, units
+		}
+		if len(rest) == 0 || rest[0] != marker {
+			return 0, false
+		}
+		segments[i] = segment{
+			offset: uint64(start), bits: uint32(8 * (at - start)), blocks: uint32(share * p.unitBlocks()), picture: uint32(index),
+		}
+		at, rest, units = roundUp(at, 4), rest[1:], units-share
+	}
+	p.data = p.data[:len(p.data)-len(rest)]
+	return at, true
+}

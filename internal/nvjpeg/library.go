@@ -1,0 +1,154 @@
+package nvjpeg
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/driver"
+	"github.com/penstock-go/penstock/internal/gpucodec"
+)
+
+// A Library calls nvJPEG's functions by name, and returns their status.
+type Library func(name string, args []uintptr) int32
+
+// The values of nvjpeg.h.
+const (
+	backendDefault, backendHardware = 0, 3
+	outputYUV                       = 1
+	inputRGB, inputBGR              = 5, 6
+	css444, css420, cssGray         = 0, 2, 6
+)
+
+var statuses = map[int32]string{
+	1: "NOT_INITIALIZED", 2: "INVALID_PARAMETER", 3: "BAD_JPEG", 4: "JPEG_NOT_SUPPORTED", 5: "ALLOCATOR_FAILURE",
+	6: "EXECUTION_FAILED", 7: "ARCH_MISMATCH", 8: "INTERNAL_ERROR", 9: "IMPLEMENTATION_NOT_SUPPORTED",
+	10: "INCOMPLETE_BITSTREAM",
+}
+
+// image is nvjpegImage_t.
+type image struct {
+	planes  [4]cuda.Ptr
+	pitches [4]uint64
+}
+
+func imageAt(pix cuda.Ptr, l frame.Layout) (img image) {
+	for i := range l.Format.Planes() {
+		p := l.Plane(i)
+		img.planes[i], img.pitches[i] = pix.Add(p.Offset), uint64(p.Stride)
+	}
+	return img
+}
+
+var (
+	substitute atomic.Pointer[Library]
+	system     = sync.OnceValues(func() (Library, error) {
+		lib, err := driver.OpenToolkit("libnvjpeg.so.13", "libnvjpeg.so.12")
+		if err != nil {
+			return nil, fmt.Errorf("nvJPEG is not installed: %w", err)
+		}
+		return func(name string, args []uintptr) int32 {
+			fn, err := lib.Symbol(name)
+			if err != nil {
+				return 9 // not implemented
+			}
+			return fn.Call(args...)
+		}, nil
+	})
+)
+
+// Load returns the library, or says why there is none. It does not touch a GPU.
+func Load() (Library, error) {
+	lib := substitute.Load()
+	switch {
+	case lib == nil:
+		return system()
+	case *lib == nil:
+		return nil, errors.New("nvJPEG is not installed")
+	}
+	return *lib, nil
+}
+
+// Substitute makes Load return lib, or fail if that is nil, until restore is called. It is for tests.
+func Substitute(lib Library) (restore func()) {
+	old := substitute.Swap(&lib)
+	return func() { substitute.Store(old) }
+}
+
+// call returns a failure as a refusal: the CPU can still do the work, and if the GPU has faulted then the
+// next call of the driver says so.
+//
+//go:uintptrescapes
+func (lib Library) call(name string, args ...uintptr) error {
+	if status := lib(name, args); status != 0 {
+		return gpucodec.Refusal(name + " gave NVJPEG_STATUS_" + cmp.Or(statuses[status], fmt.Sprint(status)))
+	}
+	return nil
+}
+
+// destroy takes 0 for something that was never made.
+func (lib Library) destroy(name string, object uintptr) error {
+	if object == 0 {
+		return nil
+	}
+	return lib.call(name, object)
+}
+
+// A handle is the library started on one device. All sessions there share it.
+type handle struct {
+	Library
+	ptr     uintptr
+	engines int // of the hardware decoder; 0 without one
+	users   int
+}
+
+var (
+	handlesMu sync.Mutex
+	handles   = map[int]*handle{}
+)
+
+// acquire needs the device's context to be current.
+func acquire(device int) (*handle, error) {
+	handlesMu.Lock()
+	defer handlesMu.Unlock()
+	h := handles[device]
+	if h == nil {
+		lib, err := Load()
+		if err != nil {
+			return nil, gpucodec.Refusal(err.Error())
+		}
+		h = &handle{Library: lib}
+		if err := h.create(); err != nil {
+			return nil, err
+		}
+		handles[device] = h
+	}
+	h.users++
+	return h, nil
+}
+
+func (h *handle) create() error {
+	if h.call("nvjpegCreateEx", backendHardware, 0, 0, 0, uintptr(unsafe.Pointer(&h.ptr))) != nil {
+		return h.call("nvjpegCreateEx", backendDefault, 0, 0, 0, uintptr(unsafe.Pointer(&h.ptr)))
+	}
+	var engines, cores uint32
+	// A library too old to say leaves both at 0.
+	_ = h.call("nvjpegGetHardwareDecoderInfo", h.ptr, uintptr(unsafe.Pointer(&engines)), uintptr(unsafe.Pointer(&cores)))
+	h.engines = cmp.Or(int(engines*cores), usualEngines)
+	return nil
+}
+
+func (h *handle) release(device int) error {
+	handlesMu.Lock()
+	defer handlesMu.Unlock()
+	if h.users--; h.users > 0 {
+		return nil
+	}
+	delete(handles, device)
+	return h.destroy("nvjpegDestroy", h.ptr)
+}
