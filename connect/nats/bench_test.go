@@ -128,7 +128,8 @@ func (s *site) bareLoop(window int) (stop func()) {
 			select {
 			case <-f.result.Ok():
 				_ = f.input.Ack()
-			case <-f.result.Err():
+			case err := <-f.result.Err():
+				s.t.Log(err)
 				failures.Add(1)
 				_ = f.input.Nak()
 			}

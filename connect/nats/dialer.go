@@ -31,7 +31,8 @@ func newDialer(n *flow.Node) *dialer {
 		case <-n.Context().Done():
 		}
 		// A node that was merely stopped by a later stage still has acks to send.
-		for n.Cause() == nil && sleep(watch.ctx, retryPause) {
+		for n.Cause() == nil && watch.ctx.Err() == nil {
+			sleep(watch.ctx, retryPause)
 		}
 		sleep(watch.ctx, farewell/2+retryPause)
 		cut()
@@ -61,12 +62,9 @@ func (d *dialer) Dial(network, address string) (net.Conn, error) {
 	return conn, nil
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
+func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-time.After(d):
-		return true
 	case <-ctx.Done():
-		return false
 	}
 }

@@ -166,3 +166,17 @@ func TestAServerThatSaysNothingDoesNotHoldUpACancel(t *testing.T) {
 	require.ErrorIs(t, run.Wait(), context.Canceled)
 	assert.NotErrorIs(t, run.Wait(), pipeline.ErrStuck)
 }
+
+func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
+	t.Parallel()
+	url := natstest.Start(t, func(o *server.Options) {
+		o.Users = []*server.User{{Username: "me", Password: secret, Permissions: &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: []string{"jobs.in", "dead", "$JS.API.>", "$JS.ACK.>", "$JS.FC.>", "$O.>", "$KV.>"}},
+			Subscribe: &server.SubjectPermission{Allow: []string{"_INBOX.>"}},
+		}}}
+	}).URL
+	s := siteAt(t, withUser(url, "me:"+secret))
+	send(s, s.in, nats.Bytes(), noise(5<<20))
+	s.run(nats.Source(s.in, nats.Bytes(), briefly, nats.Attempts(1), nats.DeadLetter("dead")).To(failOnce[[]byte]()))
+	assert.Equal(t, 1, s.stored("IN-dead"))
+}

@@ -134,7 +134,7 @@ func TestEitherCodecReadsTheMessagesOfTheOther(t *testing.T) {
 	frames := receive(s, s.in, nats.Frames())
 	require.Len(t, frames, 1)
 	defer frames[0].Release()
-	assert.Equal(t, "16x8 gray", frames[0].Layout.String())
+	assert.Equal(t, "16x8 gray", frames[0].String())
 	assert.InDelta(t, 200, frames[0].Pix[0], 1)
 
 	frames[0].Name = "x.jpg"

@@ -70,9 +70,9 @@ func TestReorderWaitsForAGapOnlyWithinItsWindowAndItsTime(t *testing.T) {
 		assert.Equal(t, []int{4, 5}, c.feed("a", 9), "the window is full")
 		assert.Empty(t, c.feed("a", 3, 8), "one is late and one is there already")
 
-		time.Sleep(time.Second - 1)
+		time.Sleep(time.Second - time.Nanosecond)
 		assert.Empty(t, c.feed("a", 7))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, []int{7, 8, 9}, c.feed("a"))
 
 		time.Sleep(time.Minute)

@@ -190,7 +190,7 @@ func (p *publisher[T]) answered(reply *natsgo.Msg) {
 	}
 	if p.caller.Inputs.Holds() {
 		p.sending.Lock()
-		p.sending.Unlock() //nolint:staticcheck,gocritic // It only waits for a send that began before the answer.
+		p.sending.Unlock() //nolint:staticcheck // It only waits for a send that began before the answer.
 	}
 	if unfit {
 		p.caller.Inputs.Fail(o.item, o.ticket, err)
