@@ -39,6 +39,7 @@ func (r *relay) call(input unsafe.Pointer, t *flow.Ticket) {
 	if it.err == nil && j.fatal == nil && !j.dropped && from.elem != nil && len(r.states) == 0 {
 		l.repeats, l.length = true, it.data[it.route.steps[0].in].len
 	}
+	r.link.WarmNext()
 	l.ticket = t
 	if !r.receive(l, j) { // the caller has left, but the answer will still come
 		l.job = r.newJob()

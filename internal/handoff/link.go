@@ -194,6 +194,14 @@ func (l *Link) Repeat(in []byte) {
 	}
 }
 
+// WarmNext writes to the slot that comes next, so that this core owns its lines when a like item is copied
+// in. It is for a sender with time to spare, and at most one item in flight.
+func (l *Link) WarmNext() {
+	if size := l.job.InBytes; l.config.Slots > 1 && size <= stagingBytes {
+		clear(l.memory.Slots[l.sendSlot].In[:size])
+	}
+}
+
 func (l *Link) next(slot int) int {
 	if slot+1 == l.config.Slots {
 		return 0

@@ -26,6 +26,10 @@ func (l *Link) Receive(ctx Patience) (out []byte, count int, err error) {
 	if l.slow {
 		w.spin = promptly
 	}
+	out = s.Out[:s.Job.OutBytes]
+	if len(out) <= stagingBytes {
+		prefetch(out, s.Done[0], l.received)
+	}
 	for block, flag := range s.Done {
 		for !answered(flag, l.received) {
 			if err := l.attend(ctx, &w, block); err != nil && !answered(flag, l.received) {
@@ -35,7 +39,26 @@ func (l *Link) Receive(ctx Patience) (out []byte, count int, err error) {
 	}
 	l.slow = w.waited > l.config.Spin
 	l.received, l.receiveSlot = l.received+1, l.next(l.receiveSlot)
-	return s.Out[:s.Job.OutBytes], int(s.Done[0].Load() >> 32), nil
+	return out, int(s.Done[0].Load() >> 32), nil
+}
+
+// prefetch keeps reading a small answer's lines for some microseconds, until its flag is set. They arrive
+// well before the flag, so they are in this core's cache when they are copied out. What it reads means
+// nothing, and is returned only so that the compiler keeps the loads.
+//
+//go:norace
+//go:noinline
+func prefetch(out []byte, flag *atomic.Uint64, seq uint32) (junk byte) {
+	const hostLine = 64
+	for range 200 {
+		if uint32(flag.Load()) == seq {
+			break
+		}
+		for i := 0; i < len(out); i += hostLine {
+			junk += out[i]
+		}
+	}
+	return junk
 }
 
 // answered polls for a fraction of a microsecond. The load is an acquire: the payload is read after it.
