@@ -138,6 +138,7 @@ func (r *reader) document(parsed *ast.File, start Position) *Node {
 			root = n
 		case n.Kind != Null:
 			r.report.Add(n.Position, "a second document; a file holds one pipeline, so take out the --- above")
+			return root
 		}
 	}
 	return root
