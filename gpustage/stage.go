@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/frame"
@@ -108,7 +111,7 @@ func (p *program) checkPolicy(policy flow.Policy) error {
 func openInlet[A any](e *engine) flow.Wire {
 	guard := flow.NewGuard[A](e.node)
 	e.newInputs = func() inputs { return new(inputsOf[A]) }
-	e.fail = func(it *item) { guard.Fail(*(*A)(it.input), it.ticket, it.err) }
+	e.fail = func(it *item) { guard.Fail(*(*A)(it.input), it.ticket, e.aboutStill(it)) }
 	e.discard = func(it *item) { guard.Discard(*(*A)(it.input), it.ticket) }
 	var incoming, zero A // taking the address of an argument would allocate
 	return flow.In[A]{End: e.end, Push: func(v A, t *flow.Ticket) {
@@ -116,6 +119,29 @@ func openInlet[A any](e *engine) flow.Wire {
 		e.push(unsafe.Pointer(&incoming), t)
 		incoming = zero
 	}}.Wire()
+}
+
+// aboutStill returns the item's error after the name of its file, if it is a still. A codec names it itself.
+func (p *program) aboutStill(it *item) error {
+	if len(p.shaped) == 0 {
+		return it.err
+	}
+	if f, coded := p.shaped[0].frame(it.input); f == nil && coded == nil {
+		return it.err
+	}
+	var m frame.Meta
+	p.shaped[0].loadMeta(it.input, &m)
+	name := m.Name
+	if strings.HasSuffix(m.Source, name) {
+		name = m.Source
+	}
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		name = strconv.Quote(name)
+	}
+	if m.Name == "" || strings.HasPrefix(it.err.Error(), name+": ") {
+		return it.err
+	}
+	return fmt.Errorf("%s: %w", name, it.err)
 }
 
 func openOutlet[B any](e *engine) {

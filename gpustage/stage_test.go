@@ -260,12 +260,14 @@ func TestABadItemFailsAlone(t *testing.T) {
 	everywhere(t, func(t *testing.T, device gpustage.Part) {
 		in := frames(t, 8, small)
 		in[5], in[6] = nil, &frame.Frame{Layout: in[6].Layout, Pix: make([]byte, 3)}
+		in[2].Source, in[2].Name = "photos/a\nb.png", "a\nb.png"
+		in[6].Name = "cat.png"
 		var failures []string
 		dead := borrow(func(f pipeline.Failed[*frame.Frame]) { failures = append(failures, f.Err.Error()) })
 		got, _ := pictures(t, in, gpustage.New(op, add(1), device, gpustage.Batch(8, time.Second)).DeadLetter(dead))
 		sameFrames(t, added([]*frame.Frame{in[0], in[1], in[3], in[7]}, 2), got)
 		require.Len(t, failures, 4)
-		for i, want := range []string{`op "picky": not this one`, "panic: nor this one", "frame is nil", "needs 96 bytes, got 3"} {
+		for i, want := range []string{`"photos/a\nb.png": op "picky": not this one`, "panic: nor this one", "frame is nil", "cat.png: a 12x8 gray frame needs 96 bytes, got 3"} {
 			assert.Contains(t, failures[i], want)
 		}
 	})
