@@ -57,16 +57,18 @@ func (b *builder) whole() *pipeline.Pipeline {
 		from.source = anyStream(flow.Junction[unknown](flow.Step{Kind: "input"}, 1)[0]) // for the plan only
 	}
 	b.line(from, stages, sink, b.preview != nil)
-	p := pipeline.Join(b.ends...)
-	if len(*b.report) == 0 {
-		b.plan(p)
-	}
-	return p
+	return pipeline.Join(b.ends...)
 }
 
-// plan finds what is wrong only with the parts together.
-func (b *builder) plan(p *pipeline.Pipeline) {
-	switch _, err := p.Plan(); {
+// plan builds the pipeline, and also finds what is wrong only with its parts together.
+func (b *builder) plan() pipeline.Stats {
+	b.gpu.Codecs = "cpu" // Otherwise the planner would start the driver, to see whether JPEG can go to the GPU.
+	p := b.whole()
+	if len(*b.report) > 0 {
+		return pipeline.Stats{}
+	}
+	plan, err := p.Plan()
+	switch {
 	case err == nil:
 	case b.acks != nil && len(b.hoards) > 0:
 		for _, e := range b.hoards {
@@ -75,6 +77,7 @@ func (b *builder) plan(p *pipeline.Pipeline) {
 	default:
 		b.report.Add(b.start, "%v", err)
 	}
+	return plan
 }
 
 // wantedBy lists the kinds that the first stage to care about them takes, the one that it prefers first.

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/penstock-go/penstock/config"
+	"github.com/penstock-go/penstock/internal/fakecuda"
 )
 
 func findings(t *testing.T, text string, opts ...config.Option) config.Findings {
@@ -127,6 +128,14 @@ func TestCheckingTouchesNoSourceOrSink(t *testing.T) {
 	left, err := os.ReadDir(".")
 	require.NoError(t, err)
 	assert.Empty(t, left)
+}
+
+func TestCheckingDoesNotStartTheDriver(t *testing.T) {
+	fake := fakecuda.Install(t)
+	file, err := newRig().Parse("p.yaml", []byte("source: {file: photos}\nstages: [gray]\nsink: {file: out/}"))
+	require.NoError(t, err)
+	assert.Contains(t, stageNames(t, file), "gray")
+	assert.Empty(t, fake.Calls())
 }
 
 func TestFindingsHidePasswords(t *testing.T) {

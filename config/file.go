@@ -52,8 +52,6 @@ type File struct {
 	start    tree.Position
 	outputs  []string
 	preview  *anyStage
-	built    *pipeline.Pipeline // with stand-ins for the ends that it lacks
-	err      error              // of building it again
 }
 
 // Load reads and checks a pipeline file. What is wrong in it is returned as [Findings].
@@ -95,7 +93,7 @@ func (r *Registry) Parse(path string, text []byte, opts ...Option) (*File, error
 	var report tree.Report
 	if root := tree.Parse(path, text, &report); root != nil && f.decode(root, &report) {
 		b := f.builder(&report)
-		f.built = b.whole()
+		b.plan()
 		f.outputs = b.paths
 	}
 	if err := findingsOf(report); err != nil {
@@ -146,7 +144,9 @@ func (f *File) Pipeline() (*pipeline.Pipeline, error) {
 	case sink:
 		report.Add(f.start, "the pipeline has no sink; give --out, or put a sink in a pipeline file")
 	default:
-		return f.built, f.err
+		if p := f.builder(&report).whole(); len(report) == 0 {
+			return p, nil
+		}
 	}
 	return nil, findingsOf(report)
 }
@@ -154,17 +154,18 @@ func (f *File) Pipeline() (*pipeline.Pipeline, error) {
 // Preview returns the file with one more stage, such as the picture of a live page, at the last place before
 // its sink where there are frames.
 func (f *File) Preview(st pipeline.Stage[*frame.Frame, *frame.Frame]) *File {
-	var report tree.Report
 	shown := *f
 	shown.preview = new(anyStage(st))
-	shown.built = shown.builder(&report).whole()
-	shown.err = findingsOf(report)
 	return &shown
 }
 
 // Plan returns the stages that would run, as pipeline.Pipeline.Plan does. Those named "input" and "output"
 // stand in for a source and a sink that the file leaves out.
-func (f *File) Plan() (pipeline.Stats, error) { return f.built.Plan() }
+func (f *File) Plan() (pipeline.Stats, error) {
+	var report tree.Report
+	plan := f.builder(&report).plan()
+	return plan, findingsOf(report)
+}
 
 // Stages returns the file's stages as one, for a pipeline written in Go. The file's source and sink play no
 // part. If the stages do not lead from A to B, or have a branch, the error is [Findings].
