@@ -84,7 +84,7 @@ func twin(w *gpustage.Work) error {
 }
 
 func main() {
-	out := flag.String("out", "pond.mjpeg", "the video to write; an mp4 needs ffmpeg")
+	out := flag.String("out", "out/pond.mjpeg", "the video to write; an mp4 needs ffmpeg")
 	frames := flag.Int("frames", 5*fps, "how many frames to make")
 	device := flag.String("device", "auto", "auto, cpu or cuda")
 	flag.Parse()
