@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/internal/gpucodec"
 )
@@ -26,22 +26,22 @@ func (s *slot) openCodecs() (err error) {
 	run.OnGPU.Store(true)
 	run.CPUCodecs.CompareAndSwap(false, e.cpuCodecs)
 	if e.decoder != nil {
-		s.codecs.decoder, err = s.openSession("decoder", e.decoder.Open)
+		s.codecs.decoder, err = s.openSession("decoder", e.decoder)
 	}
 	if e.encoder != nil && err == nil {
-		s.codecs.encoder, err = s.openSession("encoder", e.encoder.Open)
+		s.codecs.encoder, err = s.openSession("encoder", e.encoder)
 	}
 	return err
 }
 
-func (s *slot) openSession(what string, open func(*cuda.Stream) (gpucodec.Session, error)) (session gpucodec.Session, err error) {
+func (s *slot) openSession(what string, codec gpucodec.Codec) (session gpucodec.Session, err error) {
 	e := s.device.engine
 	if e.cpuCodecs {
 		e.node.Note(what, "the "+what+" runs on the CPU: codecs is set to cpu")
 		return nil, nil
 	}
 	err = s.device.ctx.Do(func() error {
-		opened, err := open(s.stream)
+		opened, err := codec.Open(s.stream, func() error { return s.wait(time.Now()) })
 		if err == nil {
 			session = opened
 		}
@@ -110,7 +110,7 @@ func (c *codecs) report(n *flow.Node, done string, session gpucodec.Session) {
 		if task.Err == nil {
 			taken++
 		} else if key := "not " + done + " on the GPU"; errors.Is(task.Err, gpucodec.ErrRefused) {
-			n.Note(key, fmt.Sprintf("%s left %d to be %s on the CPU (%q: %v)", session, n.Counter(key).Add(1), done, task.Meta.Name, task.Err))
+			n.Note(key, fmt.Sprintf("the GPU left %d to be %s on the CPU (%q: %v)", n.Counter(key).Add(1), done, task.Meta.Name, task.Err))
 		}
 	}
 	if taken > 0 && n.Counter(done+" on the GPU").Add(taken) == taken {

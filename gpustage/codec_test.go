@@ -30,7 +30,7 @@ type rawSession struct {
 	stream *cuda.Stream
 }
 
-func (c *rawCodec) Open(s *cuda.Stream) (gpucodec.Session, error) {
+func (c *rawCodec) Open(s *cuda.Stream, _ func() error) (gpucodec.Session, error) {
 	if c.missing {
 		return nil, fmt.Errorf("no library: %w", gpucodec.ErrRefused)
 	}

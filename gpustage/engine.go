@@ -113,7 +113,7 @@ func (e *engine) openDevices() error {
 		}
 		d := newDevice(e, ctx, rank)
 		e.devices = append(e.devices, d)
-		if err := d.open(cmp.Or(e.slots, defaultSlots)); err != nil {
+		if err := d.open(e.slotCount()); err != nil {
 			return err
 		}
 		e.stations = append(e.stations, d.station())

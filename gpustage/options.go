@@ -140,7 +140,7 @@ func Codecs(t Target) Part {
 }
 
 // Slots sets how many items, or batches, each GPU works on at once. Two are the classic ping-pong; the
-// default is four.
+// default is four, or eight where the stage decodes JPEG.
 func Slots(n int) Part {
 	return option(func(c *config) {
 		if n < 1 || n > maxSlots {

@@ -1,6 +1,7 @@
 package gpustage
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/penstock-go/penstock/cuda"
@@ -49,6 +50,14 @@ func (p *program) suits(end port, codec gpucodec.Codec) bool {
 	return err == nil && codec.Missing() == nil
 }
 
+// slotCount gives a stage with a decoder more slots, since each of its jobs spends much of its time on the host.
+func (p *program) slotCount() int {
+	if p.decoder != nil {
+		return cmp.Or(p.slots, 2*defaultSlots)
+	}
+	return cmp.Or(p.slots, defaultSlots)
+}
+
 // codecMemory returns the limit on the bytes of the stage's pictures, or 0 for none.
 func (p *program) codecMemory() int {
 	switch {
@@ -72,7 +81,7 @@ func (e *engine) codecLimits() (items, bytes int) {
 // them. A picture that is past the limit by itself goes through alone.
 func (e *engine) awaitMemory(size int) {
 	for limit := e.codecMemory(); limit > 0 && e.held > 0 && size > limit-e.held && !e.stopped.Load(); {
-		if e.open != nil {
+		if e.open != nil && len(e.order) == 1 { // while others hold memory it can still fill, and odd sizes are slow
 			e.seal()
 			e.pump() // which lets go of the lock, so look again
 		} else {

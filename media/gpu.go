@@ -124,7 +124,7 @@ func (o *options) openPairedEncoder(n *flow.Node, out flow.Out[Picture]) (flow.I
 		}
 		encoded, err := o.encode(p.Frame)
 		if err == nil && encoded.Codec == still.JPEG {
-			n.Note("codec", fmt.Sprintf("%s encoded on the CPU: nvJPEG does not take %v frames; convert them to rgb first",
+			n.Note("codec", fmt.Sprintf("%s encoded on the CPU: nvJPEG does not take frames such as %v",
 				plural(n.Counter("JPEGs on the CPU").Add(1), "JPEG"), p.Frame.Layout))
 		}
 		return encoded, err

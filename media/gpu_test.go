@@ -13,10 +13,12 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/driver"
@@ -175,8 +177,8 @@ func TestNVJPEGEncodesWhatItCanAndTheCPUTheRest(t *testing.T) {
 	want, _ := encode(t, 95, onCPU)
 	withNVJPEG(t, func(t *testing.T) {
 		got, o := encode(t, 95)
-		assert.Equal(t, 6, o.count(encodedOnGPU), o.notes())
-		assert.Contains(t, o.notes(), "3 JPEGs encoded on the CPU")
+		assert.Equal(t, 5, o.count(encodedOnGPU), o.notes())
+		assert.Contains(t, o.notes(), "4 JPEGs encoded on the CPU")
 		for i := range want {
 			a, b := onHeap(t, want[i].Data), onHeap(t, got[i].Data)
 			require.Equal(t, a.Layout, b.Layout)
@@ -187,6 +189,64 @@ func TestNVJPEGEncodesWhatItCanAndTheCPUTheRest(t *testing.T) {
 		rough, _ := encode(t, 10)
 		assert.Less(t, len(rough[1].Data), len(got[1].Data))
 	})
+}
+
+func TestNVJPEGEncodesAnySize(t *testing.T) {
+	for _, format := range []frame.Format{frame.Gray, frame.RGB, frame.I420, frame.I444} {
+		random := rand.New(rand.NewPCG(3, 3))
+		var frames []*frame.Frame
+		for i := range 12 {
+			l := frame.Layout{Format: format, Range: frame.Full, Width: 32 + random.IntN(1+i*20), Height: 32 + random.IntN(1+i*20)}.Packed()
+			f := &frame.Frame{Layout: l, Pix: make([]byte, l.Size())}
+			pixel.Resize(f, &frame.Frame{Layout: frame.Layout{Format: frame.RGB, Width: 2, Height: 1}, Pix: []byte{200, 90, 30, 90, 140, 160}})
+			frames = append(frames, f)
+		}
+		t.Run(format.String(), func(t *testing.T) {
+			withNVJPEG(t, func(t *testing.T) {
+				var got []media.Picture
+				o := execute(t, pipeline.Via(stage.FromSlice(frames).Via(copier()), media.Encode(media.JPEG())).To(stage.ToSlice(&got)))
+				require.NoError(t, o.err)
+				assert.Equal(t, len(frames), o.count(encodedOnGPU), o.notes())
+				for i, f := range frames {
+					want, err := media.EncodeFrame(f, media.JPEG())
+					require.NoError(t, err)
+					most, _ := difference(onHeap(t, want.Data).Pix, onHeap(t, got[i].Data).Pix)
+					assert.LessOrEqual(t, most, 6, f.Layout)
+				}
+			})
+		})
+	}
+}
+
+func TestNVJPEGEncodesAResultOfMegabytes(t *testing.T) {
+	noise := &frame.Frame{Layout: frame.Layout{Format: frame.Gray, Width: 1024, Height: 1024}, Pix: make([]byte, 1<<20)}
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
+	withNVJPEG(t, func(t *testing.T) {
+		var got []media.Picture
+		frames := stage.FromSlice([]*frame.Frame{noise}).Via(copier())
+		o := execute(t, pipeline.Via(frames, media.Encode(media.JPEG(), media.Quality(100))).To(stage.ToSlice(&got)))
+		require.Equal(t, 1, o.count(encodedOnGPU), o.notes())
+		assert.Greater(t, len(got[0].Data), 1<<20)
+		_, mean := difference(noise.Pix, onHeap(t, got[0].Data).Pix)
+		assert.Less(t, mean, 1.0)
+	})
+}
+
+func TestAfterAFaultNVJPEGIsNotAskedToFreeAnything(t *testing.T) {
+	fake := fakecuda.Install(t)
+	var destroyed atomic.Int32
+	fake.Serve("check_scan", func(l *fakecuda.Launch) { l.Trap() })
+	t.Cleanup(nvjpeg.Substitute(func(name string, args []uintptr) int32 {
+		if name == "nvjpegCreateEx" {
+			**(**uintptr)(unsafe.Pointer(&args[4])) = 1
+		} else if strings.HasSuffix(name, "Destroy") {
+			destroyed.Add(1)
+		}
+		return 0
+	}))
+	_, o := recode(t, plainJPEGs(2))
+	require.ErrorIs(t, o.err, cuda.ErrMustRestart)
+	assert.Zero(t, destroyed.Load(), "the real library would abort the process")
 }
 
 func TestPixelsStayOnTheDeviceFromDecodeToEncode(t *testing.T) {
@@ -344,6 +404,15 @@ func TestTheLimitOnDecodedBytesHoldsOnTheGPU(t *testing.T) {
 		assert.EqualValues(t, 20, taken.Load())
 		assert.LessOrEqual(t, peak.Load(), most)
 	}
+}
+
+func TestWaitingForMemoryLeavesBatchesWhole(t *testing.T) {
+	_, lib := fakeGPU(t)
+	const batches, size = 8, 96 * 64 * 3 / 2
+	frames := pipeline.Via(pictures(plainJPEGs(batches*nvjpegtest.Engines)), media.Decode(media.Memory((2*nvjpegtest.Engines+1)*size)))
+	require.NoError(t, gather(t, frames.Via(copier(gpustage.Batch(nvjpegtest.Engines, time.Minute)))).err)
+	assert.Equal(t, batches, lib.Calls()["nvjpegDecodeBatched"])
+	assert.LessOrEqual(t, lib.Calls()["nvjpegJpegStateCreate"], 2, "slots share the states")
 }
 
 func TestACancelReachesAStageThatWaitsForMemory(t *testing.T) {

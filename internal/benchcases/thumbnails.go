@@ -26,7 +26,7 @@ func thumbnails(ctx context.Context, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	photos := cycle([]media.Picture{{Data: data}})
+	photos := cycle([]media.Picture{{Data: data, Meta: frame.Meta{Source: o.JPEG}}})
 	var want []byte
 	for p, err := range pipeline.Via(photos, thumbnailStage(gpustage.Device(gpustage.CPU))).All(ctx) {
 		if err == nil {

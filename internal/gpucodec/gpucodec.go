@@ -62,7 +62,8 @@ type Session interface {
 type Codec interface {
 	// Missing says why the codec is not on this machine, if it is not.
 	Missing() error
-	Open(*cuda.Stream) (Session, error)
+	// Open takes the stream, and a function that waits for all that is on it as the stage is told to wait.
+	Open(stream *cuda.Stream, wait func() error) (Session, error)
 	// Memory limits the decoded bytes of the pictures in the stage.
 	Memory() int
 }

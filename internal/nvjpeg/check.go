@@ -3,6 +3,7 @@ package nvjpeg
 import (
 	"bytes"
 	"cmp"
+	"sync"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/cuda"
@@ -31,39 +32,42 @@ const checkThreads = 512
 // check refuses the pictures whose scans are not whole and valid, and cuts the others off after their end.
 // Reading every code would take a core several times as long as the hardware takes to decode.
 func (d *decoding) check(pictures []picture) error {
-	count, scans := 0, 0
+	count, bits := 0, 0
 	for i := range pictures {
-		count, scans = count+pictures[i].segments(), scans+len(pictures[i].scan)
+		count, bits = count+pictures[i].segments(), bits+pictures[i].bitsRoom()
 	}
-	// What is uploaded: a verdict and the codes of each picture, the segments, and their bits.
+	// The memory has a verdict and the codes of each picture, then all segments, then their bits.
 	codesAt := roundUp(4*len(pictures), 8)
 	segmentsAt := roundUp(codesAt+len(pictures)*int(unsafe.Sizeof(codes{})), 8)
-	used := segmentsAt + count*int(unsafe.Sizeof(segment{}))
+	bitsAt := segmentsAt + count*int(unsafe.Sizeof(segment{}))
 	const lookahead = 8
-	if err := d.scans.reserve(d.ctx, used+scans+4*count+lookahead, true); err != nil {
+	size := bitsAt + bits + lookahead
+	if err := cmp.Or(d.staging.reserve(d.ctx, size), d.scans.reserve(d.ctx, size)); err != nil {
 		return err
 	}
-	host, device := d.scans.host, d.scans.device
+	host, device := d.staging.bytes[:size], d.scans.ptr
 	damaged, allCodes := view[uint32](host, len(pictures)), view[codes](host[codesAt:], len(pictures))
-	segments := view[segment](host[segmentsAt:], count)[:0]
+	segments := view[segment](host[segmentsAt:], count)
+	var copying sync.WaitGroup
 	for i := range pictures {
-		p := &pictures[i]
-		p.fillCodes(&allCodes[i])
-		damaged[i] = 1
-		if end, ok := p.unstuff(host, used, i, segments[len(segments):][:p.segments()]); ok {
-			damaged[i], used, segments = 0, end, segments[:len(segments)+p.segments()]
-		}
+		p, at, own := &pictures[i], bitsAt, segments[:pictures[i].segments()]
+		bitsAt, segments = bitsAt+p.bitsRoom(), segments[len(own):]
+		copying.Go(func() {
+			p.fillCodes(&allCodes[i])
+			if damaged[i] = 0; !p.unstuff(host, at, i, own) {
+				damaged[i] = 1
+				clear(own) // no blocks in no bits, which the kernel finds right
+			}
+		})
 	}
-	if len(segments) > 0 {
-		args := d.args.Reset().Ptr(device).Ptr(device.Add(codesAt)).Ptr(device.Add(segmentsAt)).Ptr(device)
-		shape := cuda.Shape{Grid: cuda.Dim{X: len(segments)}, Block: cuda.Dim{X: checkThreads}}
-		err := d.stream.CopyIn(device, host[:used+lookahead])
-		if err == nil {
-			err = cmp.Or(d.stream.Launch(d.checkScan, shape, args), d.stream.CopyOut(host[:codesAt], device), d.wait())
-		}
-		if err != nil {
-			return err
-		}
+	copying.Wait()
+	if err := d.stream.CopyIn(device, host); err != nil {
+		return err
+	}
+	args := d.args.Reset().Ptr(device).Ptr(device.Add(codesAt)).Ptr(device.Add(segmentsAt)).Ptr(d.staging.mapped)
+	shape := cuda.Shape{Grid: cuda.Dim{X: count}, Block: cuda.Dim{X: checkThreads}}
+	if err := cmp.Or(d.stream.Launch(d.checkScan, shape, args), d.wait()); err != nil {
+		return err
 	}
 	for i := range pictures {
 		if damaged[i] != 0 {
@@ -72,6 +76,9 @@ func (d *decoding) check(pictures []picture) error {
 	}
 	return nil
 }
+
+// bitsRoom is the most bytes that unstuff writes.
+func (h *Header) bitsRoom() int { return roundUp(len(h.scan), 4) + 4*h.segments() }
 
 func view[T any](b []byte, n int) []T { return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n) }
 
@@ -100,16 +107,16 @@ func (h *Header) fillCodes(c *codes) {
 	}
 }
 
-// unstuff copies the bits of each segment of the scan to a multiple of four bytes in dst, from at on, and
-// returns where they end. It fails unless exactly the expected markers follow the segments.
-func (p *picture) unstuff(dst []byte, at, index int, segments []segment) (end int, ok bool) {
+// unstuff copies the bits of each segment of the scan to a multiple of four bytes in dst, from at on.
+// It fails unless exactly the expected markers follow the segments.
+func (p *picture) unstuff(dst []byte, at, index int, segments []segment) bool {
 	rest, units := p.scan, p.units()
 	for i := range segments {
 		start := at
 		for {
 			n := bytes.IndexByte(rest, 0xff)
 			if n < 0 || n+1 == len(rest) {
-				return 0, false
+				return false
 			}
 			if rest[n+1] != 0 {
 				at, rest = at+copy(dst[at:], rest[:n]), rest[n:]
@@ -125,7 +132,7 @@ func (p *picture) unstuff(dst []byte, at, index int, segments []segment) (end in
 			marker, share = eoi, units
 		}
 		if len(rest) == 0 || rest[0] != marker {
-			return 0, false
+			return false
 		}
 		segments[i] = segment{
 			offset: uint64(start), bits: uint32(8 * (at - start)), blocks: uint32(share * p.unitBlocks()), picture: uint32(index),
@@ -133,5 +140,5 @@ func (p *picture) unstuff(dst []byte, at, index int, segments []segment) (end in
 		at, rest, units = roundUp(at, 4), rest[1:], units-share
 	}
 	p.data = p.data[:len(p.data)-len(rest)]
-	return at, true
+	return true
 }

@@ -2,8 +2,8 @@ package nvjpeg
 
 import (
 	"cmp"
+	"context"
 	_ "embed"
-	"errors"
 	"runtime"
 	"slices"
 	"sync/atomic"
@@ -29,24 +29,21 @@ type Decoder struct {
 
 // Batch returns how many pictures a session is best given at once. The engines of a hardware decoder go in
 // step, so a batch that is no multiple of them leaves some idle.
-func (d *Decoder) Batch() int { return 2 * d.round() }
-
-func (d *Decoder) round() int { return cmp.Or(int(d.engines.Load()), usualEngines) }
+func (d *Decoder) Batch() int { return cmp.Or(int(d.engines.Load()), usualEngines) }
 
 // Open returns a session on the stream.
-func (d *Decoder) Open(stream *cuda.Stream) (gpucodec.Session, error) {
-	return &decoding{session: newSession(stream), decoder: d, states: map[int]uintptr{}}, nil
+func (d *Decoder) Open(stream *cuda.Stream, wait func() error) (gpucodec.Session, error) {
+	return &decoding{session: newSession(stream, wait), decoder: d}, nil
 }
 
 type decoding struct {
 	session
-	decoder *Decoder
-	// states has one for each size of a round: nvJPEG can fail when a state is set up again for a smaller one.
-	states                  map[int]uintptr
+	decoder                 *Decoder
 	module                  *cuda.Module
 	checkScan, arrangePlane *cuda.Function
 	args                    cuda.Args
-	scans, scratch          store
+	staging                 pinnedMemory
+	scans, scratch          deviceMemory
 	pictures                []picture
 }
 
@@ -99,46 +96,55 @@ func (d *decoding) decode(batch []gpucodec.Task) error {
 		return err
 	}
 	pictures = slices.DeleteFunc(pictures, func(p picture) bool { return p.task.Err != nil })
-	for round := range slices.Chunk(pictures, d.decoder.round()) {
-		if err := d.decodeRound(round); err != nil {
+	for round := range slices.Chunk(pictures, cmp.Or(d.engines, usualEngines)) {
+		if err := d.decodeInTurn(round); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// decodeRound leaves the stream empty, so that the next round can have the state and the scratch memory.
+func (d *decoding) decodeInTurn(round []picture) error {
+	if d.engines > 0 { // otherwise the work is mostly on this core
+		_ = d.turns.Acquire(context.Background(), int64(len(round))) // it waits for GPU work, which cannot be cancelled
+		defer d.turns.Release(int64(len(round)))
+	}
+	return d.decodeRound(round)
+}
+
+// decodeRound leaves the stream empty, so that another round can have its state and the scratch memory.
 func (d *decoding) decodeRound(round []picture) error {
 	size := 0
 	for i := range round {
 		size += round[i].scratchBytes()
 	}
-	if err := d.scratch.reserve(d.ctx, size, false); err != nil {
+	if err := d.scratch.reserve(d.ctx, size); err != nil {
 		return err
 	}
-	for i, at := 0, d.scratch.device; i < len(round); i++ {
+	for i, at := 0, d.scratch.ptr; i < len(round); i++ {
 		round[i].scratch, at = at, at.Add(round[i].scratchBytes())
 	}
-	if refusal := d.submit(round); refusal != nil {
-		return d.sortOut(round, refusal)
+	state, err := d.takeState(len(round))
+	if err == nil {
+		err = d.submit(state, round)
 	}
+	if err != nil {
+		return d.sortOut(round, state, err)
+	}
+	defer d.putState(len(round), state)
 	for i := range round {
-		if !round[i].direct() {
-			if err := d.arrange(&round[i]); err != nil {
-				return err
-			}
+		if err == nil && !round[i].direct() {
+			err = d.arrange(&round[i])
 		}
 	}
-	return d.wait()
+	return cmp.Or(err, d.wait())
 }
 
 // sortOut finds the pictures that made a round fail, by trying each alone.
-func (d *decoding) sortOut(round []picture, refusal error) error {
-	if err := d.wait(); err != nil {
+func (d *decoding) sortOut(round []picture, state uintptr, refusal error) error {
+	if err := d.destroy("nvjpegJpegStateDestroy", state); err != nil {
 		return err
 	}
-	_ = d.destroy("nvjpegJpegStateDestroy", d.states[len(round)]) // it has failed already
-	delete(d.states, len(round))
 	if len(round) == 1 {
 		round[0].task.Err = refusal
 		return nil
@@ -151,18 +157,8 @@ func (d *decoding) sortOut(round []picture, refusal error) error {
 	return nil
 }
 
-func (d *decoding) submit(round []picture) error {
+func (d *decoding) submit(state uintptr, round []picture) error {
 	n := len(round)
-	if d.states[n] == 0 {
-		var state uintptr
-		if err := d.call("nvjpegJpegStateCreate", d.ptr, uintptr(unsafe.Pointer(&state))); err != nil {
-			return err
-		}
-		d.states[n] = state
-		if err := d.call("nvjpegDecodeBatchedInitialize", d.ptr, state, uintptr(n), 1, outputYUV); err != nil {
-			return err
-		}
-	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
 	data, lengths, targets := make([]*byte, n), make([]uint64, n), make([]image, n)
@@ -170,13 +166,13 @@ func (d *decoding) submit(round []picture) error {
 		data[i], lengths[i], targets[i] = &round[i].data[0], uint64(len(round[i].data)), round[i].target()
 		pinner.Pin(data[i])
 	}
-	return d.call("nvjpegDecodeBatched", d.ptr, d.states[n], uintptr(unsafe.Pointer(&data[0])),
+	return d.call("nvjpegDecodeBatched", d.ptr, state, uintptr(unsafe.Pointer(&data[0])),
 		uintptr(unsafe.Pointer(&lengths[0])), uintptr(unsafe.Pointer(&targets[0])), d.stream.Handle())
 }
 
-func (d *decoding) Close() (err error) {
-	for _, state := range d.states {
-		err = errors.Join(err, d.destroy("nvjpegJpegStateDestroy", state))
+func (d *decoding) Close() error {
+	if d.handle == nil {
+		return nil
 	}
-	return cmp.Or(d.scans.free(d.ctx), d.scratch.free(d.ctx), d.module.Close(), d.close(err))
+	return d.close(cmp.Or(d.staging.free(d.ctx), d.scans.free(d.ctx), d.scratch.free(d.ctx), d.module.Close()))
 }

@@ -17,7 +17,7 @@ const (
 )
 
 const (
-	leastSide, mostSide = 32, 16384 // hardware decoders have limits at both ends
+	leastSide, mostSide = 32, 16384 // nvJPEG has limits and faults at both ends
 	mostBytes           = 1 << 28   // the kernel counts bits in a uint32
 	tableCount          = 4         // two Huffman tables for DC, then two for AC
 	tableHead           = 16        // a table starts with the number of codes of each length

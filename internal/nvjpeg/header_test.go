@@ -34,10 +34,11 @@ func FuzzHeaderAgreesWithTheCPUsDecoder(f *testing.F) {
 		require.NoError(t, h.Layout(6).Check())
 
 		h.fillCodes(new(codes))
-		room := make([]byte, len(h.scan)+4*h.segments())
+		room := make([]byte, h.bitsRoom())
 		p := picture{Header: h, data: data}
-		if end, ok := p.unstuff(room, 0, 0, make([]segment, h.segments())); ok {
-			require.LessOrEqual(t, end, len(room))
+		if segments := make([]segment, h.segments()); p.unstuff(room, 0, 0, segments) {
+			last := segments[len(segments)-1]
+			require.Less(t, int(last.offset)+int(last.bits)/8, len(room))
 			require.True(t, bytes.HasSuffix(p.data, []byte{0xff, eoi}))
 		}
 	})

@@ -28,19 +28,33 @@ struct Place {
 const int THREADS = 512;
 const u32 LEAST_BITS = 1024;
 
-__device__ u32 peek16(const u32* words, u32 bit) {
-  u32 high = __byte_perm(words[bit / 32], 0, 0x0123), low = __byte_perm(words[bit / 32 + 1], 0, 0x0123);
-  return __funnelshift_l(low, high, bit) >> 16;
-}
+// Neighbouring threads read far apart, which makes loads dear, so a walk keeps two words in registers.
+struct Window {
+  const u32* words;
+  u32 at, high, low;
+
+  __device__ Window(const u32* words, u32 bit) : words(words), at(bit / 32), high(load(at)), low(load(at + 1)) {}
+  __device__ u32 load(u32 i) const { return __byte_perm(words[i], 0, 0x0123); }
+
+  // A symbol has at most 31 bits, so bit is in this word or the next.
+  __device__ u32 peek16(u32 bit) {
+    if (bit / 32 != at) {
+      high = low;
+      low = load(++at + 1);
+    }
+    return __funnelshift_l(low, high, bit) >> 16;
+  }
+};
 
 // Walks the symbols that start before stop. It goes on past damage, since it may have started at a guess.
 __device__ Place walk(const Codes& codes, const u32* words, Place from, u32 stop, u32 end, u32& blocks, bool& bad) {
   u32 bit = from.bit, block = from.block, k = from.coefficient;
+  Window window(words, bit);
   blocks = 0;
   bad = false;
   while (bit < stop) {
     const Table& t = codes.tables[k == 0 ? codes.dc[block] : codes.ac[block]];
-    u32 next = peek16(words, bit), i = 0;
+    u32 next = window.peek16(bit), i = 0;
     for (int step = 8; step > 0; step /= 2) i += next >= t.limit[i + step - 1] ? step : 0;
     u32 symbol = t.symbols[(t.offset[i] + (next >> (15 - i))) & 255], size = i + 1 + (symbol & 15);
     if (next >= t.limit[15] || size > end - bit) {

@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/driver"
@@ -91,13 +93,9 @@ func (lib Library) call(name string, args ...uintptr) error {
 	return nil
 }
 
-// destroy takes 0 for something that was never made.
-func (lib Library) destroy(name string, object uintptr) error {
-	if object == 0 {
-		return nil
-	}
-	return lib.call(name, object)
-}
+// roundsAtOnce is one that the engines work on, and one that is being submitted. More only wait within nvJPEG,
+// where they hold up the driver calls of other threads.
+const roundsAtOnce = 2
 
 // A handle is the library started on one device. All sessions there share it.
 type handle struct {
@@ -105,6 +103,12 @@ type handle struct {
 	ptr     uintptr
 	engines int // of the hardware decoder; 0 without one
 	users   int
+	turns   *semaphore.Weighted // pictures at the hardware decoder
+
+	mu sync.Mutex
+	// idle has decoding states by the size of their rounds. They are dear to make, and nvJPEG can fail when one is
+	// set up again for fewer pictures.
+	idle map[int][]uintptr
 }
 
 var (
@@ -122,10 +126,11 @@ func acquire(device int) (*handle, error) {
 		if err != nil {
 			return nil, gpucodec.Refusal(err.Error())
 		}
-		h = &handle{Library: lib}
+		h = &handle{Library: lib, idle: map[int][]uintptr{}}
 		if err := h.create(); err != nil {
 			return nil, err
 		}
+		h.turns = semaphore.NewWeighted(int64(roundsAtOnce * h.engines))
 		handles[device] = h
 	}
 	h.users++
@@ -143,12 +148,35 @@ func (h *handle) create() error {
 	return nil
 }
 
-func (h *handle) release(device int) error {
+// takeState returns a state for a round of n pictures. After an error it is still to be destroyed, unless it is 0.
+func (h *handle) takeState(n int) (state uintptr, err error) {
+	h.mu.Lock()
+	if last := len(h.idle[n]) - 1; last >= 0 {
+		state, h.idle[n] = h.idle[n][last], h.idle[n][:last]
+	}
+	h.mu.Unlock()
+	if state != 0 {
+		return state, nil
+	}
+	if err = h.call("nvjpegJpegStateCreate", h.ptr, uintptr(unsafe.Pointer(&state))); err != nil {
+		return 0, err
+	}
+	return state, h.call("nvjpegDecodeBatchedInitialize", h.ptr, state, uintptr(n), 1, outputYUV)
+}
+
+// putState takes back a state whose work has ended.
+func (h *handle) putState(n int, state uintptr) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.idle[n] = append(h.idle[n], state)
+}
+
+// release reports whether the caller was the last user, who has to destroy the handle.
+func (h *handle) release(device int) (last bool) {
 	handlesMu.Lock()
 	defer handlesMu.Unlock()
-	if h.users--; h.users > 0 {
-		return nil
+	if h.users--; h.users == 0 {
+		delete(handles, device)
 	}
-	delete(handles, device)
-	return h.destroy("nvjpegDestroy", h.ptr)
+	return h.users == 0
 }

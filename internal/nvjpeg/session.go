@@ -13,21 +13,20 @@ type session struct {
 	*handle // nil until the first picture
 	stream  *cuda.Stream
 	ctx     *cuda.Context
-	passed  *cuda.Event
+	wait    func() error // until the stream is empty; nvJPEG would spin for that
 	started bool
 	failure error // of the start, which is not tried again
 }
 
-func newSession(stream *cuda.Stream) session { return session{stream: stream, ctx: stream.Context()} }
+func newSession(stream *cuda.Stream, wait func() error) session {
+	return session{stream: stream, ctx: stream.Context(), wait: wait}
+}
 
 // run calls work, and start before the first. A refusal from either refuses the whole batch.
 func (s *session) run(batch []gpucodec.Task, start func() error, work func([]gpucodec.Task) error) error {
 	if !s.started {
 		s.started = true
 		if s.handle, s.failure = acquire(s.ctx.Device().Index); s.failure == nil {
-			s.passed, s.failure = s.ctx.NewEvent(cuda.Blocking)
-		}
-		if s.failure == nil {
 			s.failure = start()
 		}
 	}
@@ -47,51 +46,80 @@ func (s *session) run(batch []gpucodec.Task, start func() error, work func([]gpu
 	return nil
 }
 
-// wait sleeps until the stream is empty. nvJPEG would spin for it.
-func (s *session) wait() error {
-	if err := s.stream.Record(s.passed); err != nil {
+// destroy destroys objects of the library with the named function. After a fault it leaves them, since nvJPEG
+// aborts the process when it cannot free its memory.
+func (s *session) destroy(function string, objects ...uintptr) (err error) {
+	if err = s.stream.Synchronize(); errors.Is(err, cuda.ErrMustRestart) {
 		return err
 	}
-	return s.passed.Synchronize()
+	for _, object := range objects {
+		if object != 0 {
+			err = cmp.Or(err, s.call(function, object))
+		}
+	}
+	return err
 }
 
 // close comes after the library's objects are destroyed, with the first error of that.
 func (s *session) close(err error) error {
-	if s.handle != nil {
-		err = cmp.Or(err, s.release(s.ctx.Device().Index))
+	if s.release(s.ctx.Device().Index) {
+		for _, states := range s.idle {
+			err = cmp.Or(err, s.destroy("nvjpegJpegStateDestroy", states...))
+		}
+		err = cmp.Or(err, s.destroy("nvjpegDestroy", s.ptr))
 	}
-	return cmp.Or(s.passed.Close(), err) // the driver's error tells of a fault, and nvJPEG's only follows from it
+	return err
 }
 
-// A store is memory that only grows, since freeing stalls every stream.
-type store struct {
-	device cuda.Ptr
-	host   []byte // pinned, and as large; only if asked for
-	size   int
-}
+// Both kinds of memory only grow, since freeing stalls every stream. Growing drops the content, and no enqueued
+// work may use it then.
+type (
+	deviceMemory struct {
+		ptr  cuda.Ptr
+		size int
+	}
+	pinnedMemory struct {
+		bytes  []byte
+		mapped cuda.Ptr
+	}
+)
 
-// reserve drops the content. No enqueued work may use it.
-func (m *store) reserve(ctx *cuda.Context, size int, mirrored bool) (err error) {
+func roomFor(size int) int { return max(size+size/2, 1<<20) }
+
+func (m *deviceMemory) reserve(ctx *cuda.Context, size int) (err error) {
 	if size <= m.size {
 		return nil
 	}
-	size = max(size+size/2, 1<<20)
-	if err = m.free(ctx); err == nil {
-		m.device, err = ctx.Alloc(size)
+	if err = m.free(ctx); err != nil {
+		return err
 	}
-	if err == nil && mirrored {
-		m.host, err = ctx.AllocHost(size)
-	}
-	if err == nil {
-		m.size = size
+	if m.ptr, err = ctx.Alloc(roomFor(size)); err == nil {
+		m.size = roomFor(size)
 	}
 	return err
 }
 
-func (m *store) free(ctx *cuda.Context) error {
-	err := cmp.Or(ctx.Free(m.device), ctx.FreeHost(m.host))
-	*m = store{}
+func (m *deviceMemory) free(ctx *cuda.Context) error {
+	defer func() { *m = deviceMemory{} }()
+	return ctx.Free(m.ptr)
+}
+
+func (m *pinnedMemory) reserve(ctx *cuda.Context, size int) (err error) {
+	if size <= len(m.bytes) && m.mapped != 0 {
+		return nil
+	}
+	if err = m.free(ctx); err != nil {
+		return err
+	}
+	if m.bytes, err = ctx.AllocHost(roomFor(size)); err == nil {
+		m.mapped, err = ctx.Mapped(m.bytes)
+	}
 	return err
+}
+
+func (m *pinnedMemory) free(ctx *cuda.Context) error {
+	defer func() { *m = pinnedMemory{} }()
+	return ctx.FreeHost(m.bytes)
 }
 
 func ceilDiv(n, by int) int { return (n + by - 1) / by }

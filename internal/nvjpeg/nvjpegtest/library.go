@@ -119,7 +119,9 @@ func (l *Library) work(name string, a []uintptr) int32 {
 		return encode(l.objects[a[1]], l.objects[a[2]], at[planes](a[3]), layout, a[7])
 	case "nvjpegEncodeRetrieveBitstream":
 		encoded := l.objects[a[1]].encoded
-		if a[2] != 0 {
+		if a[2] != 0 && *at[uint64](a[3]) < uint64(len(encoded)) {
+			return invalidParameter
+		} else if a[2] != 0 {
 			copy(unsafe.Slice(at[byte](a[2]), *at[uint64](a[3])), encoded)
 		}
 		*at[uint64](a[3]) = uint64(len(encoded))
