@@ -11,8 +11,15 @@ type Count struct {
 	zero func()
 }
 
+// counting is set by the process's first Count. Until then no item can hold one, which spares a program
+// without buffers the search of every map and interface in its items.
+var counting atomic.Bool
+
 // NewCount returns a count without references, which calls zero whenever it loses its last one.
-func NewCount(zero func()) *Count { return &Count{zero: zero} }
+func NewCount(zero func()) *Count {
+	counting.Store(true)
+	return &Count{zero: zero}
+}
 
 // Revive gives an unreferenced count its first reference.
 func (c *Count) Revive() { c.n.Store(1) }

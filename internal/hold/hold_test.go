@@ -74,3 +74,29 @@ func TestFindingBuffersAllocatesNothing(t *testing.T) {
 	assert.Zero(t, testing.AllocsPerRun(100, func() { set = holder.Append(set[:0], item) }))
 	assert.Len(t, set, 1)
 }
+
+func TestATypeInsideItselfIsCutOnlyThere(t *testing.T) {
+	type node struct {
+		frame  *picture
+		parent *node
+	}
+	type pair struct{ first, second *node }
+	type mixed struct {
+		first  []node
+		second *node
+	}
+	child := node{newPicture(), &node{frame: newPicture()}}
+	assert.Equal(t, 1, found(child))
+	assert.Equal(t, 2, found(pair{&child, &child}))
+	assert.Equal(t, 2, found(&mixed{[]node{child}, &child}))
+}
+
+func TestAValueThatContainsItselfIsSearchedToAnEnd(t *testing.T) {
+	list := []any{newPicture(), nil, nil}
+	list[1], list[2] = list, list
+	assert.Equal(t, 2*found[any](list), found([]any{list, list}), "a batch holds what its items do")
+
+	object := map[string]any{"frame": newPicture()}
+	object["self"], object["again"] = object, object
+	assert.Equal(t, 1, found[any](object))
+}

@@ -16,10 +16,10 @@ func (h Holder[T]) Holds() bool { return h.plan != nil }
 
 // Append adds the references that v holds to set.
 func (h Holder[T]) Append(set Set, v T) Set {
-	if h.plan == nil {
+	if h.plan == nil || !counting.Load() {
 		return set
 	}
-	return h.plan.collect(set, unsafe.Pointer(&v))
+	return h.plan.collect(set, unsafe.Pointer(&v), nil)
 }
 
 // Retain adds a reference to every buffer in v.
@@ -38,8 +38,11 @@ func (h Holder[T]) Release(v T) {
 
 // each collects before it acts, because a released buffer's header may be reused at once.
 func (p *plan) each(v unsafe.Pointer, act func(Set)) {
+	if !counting.Load() {
+		return
+	}
 	set := Borrow()
-	*set = p.collect(*set, v)
+	*set = p.collect(*set, v, nil)
 	act(*set)
 	Return(set)
 }

@@ -3,6 +3,7 @@ package hold
 import (
 	"context"
 	"reflect"
+	"slices"
 	"sync"
 	"unsafe"
 )
@@ -34,29 +35,34 @@ func planFor(t reflect.Type, dynamic bool) *plan {
 	key := planKey{t, dynamic}
 	p, ok := plans.Load(key)
 	if !ok {
-		p, _ = plans.LoadOrStore(key, planner{}.plan(t, dynamic))
+		p, _ = plans.LoadOrStore(key, new(planner).plan(t, dynamic))
 	}
 	return p.(*plan)
 }
 
-// A planner remembers the types under examination, and those found to hold nothing. Stopping where a
+// A planner lists the types under examination, and those found to hold nothing. Stopping where a
 // type recurs keeps parent pointers from being walked for ever.
-type planner map[planKey]bool
+type planner struct{ seen []sighting }
 
-func (seen planner) plan(t reflect.Type, dynamic bool) *plan {
-	key := planKey{t, dynamic}
-	if seen[key] {
+type sighting struct {
+	planKey
+	finished bool
+}
+
+func (pl *planner) plan(t reflect.Type, dynamic bool) *plan {
+	if slices.ContainsFunc(pl.seen, func(s sighting) bool { return s.typ == t && (!s.finished || s.dynamic == dynamic) }) {
 		return nil
 	}
-	seen[key] = true
-	p := seen.examine(t, dynamic)
-	if p != nil {
-		delete(seen, key)
+	i := len(pl.seen)
+	pl.seen = append(pl.seen, sighting{planKey: planKey{t, dynamic}})
+	p := pl.examine(t, dynamic)
+	if pl.seen[i].finished = true; p != nil {
+		pl.seen = pl.seen[:i] // A type within t may have seemed empty only because t was not searched again.
 	}
 	return p
 }
 
-func (seen planner) examine(t reflect.Type, dynamic bool) *plan {
+func (pl *planner) examine(t reflect.Type, dynamic bool) *plan {
 	p := &plan{kind: t.Kind(), typ: t}
 	switch t.Kind() {
 	case reflect.Pointer:
@@ -66,19 +72,19 @@ func (seen planner) examine(t reflect.Type, dynamic bool) *plan {
 		// What has a lock is shared and changes under our feet, as do the interfaces behind a pointer
 		// (the body of an *http.Request): neither is part of the item.
 		if !hasLock(t.Elem()) {
-			p.elem = seen.plan(t.Elem(), false)
+			p.elem = pl.plan(t.Elem(), false)
 		}
 	case reflect.Array:
 		p.length = t.Len()
 		fallthrough
 	case reflect.Slice, reflect.Map:
-		p.elem, p.size = seen.plan(t.Elem(), dynamic), t.Elem().Size()
+		p.elem, p.size = pl.plan(t.Elem(), dynamic), t.Elem().Size()
 	case reflect.Struct:
 		for f := range t.Fields() {
 			if f.Tag.Get("penstock") == "-" {
 				continue
 			}
-			if sub := seen.plan(f.Type, dynamic); sub != nil {
+			if sub := pl.plan(f.Type, dynamic); sub != nil {
 				p.fields = append(p.fields, field{f.Offset, sub})
 			}
 		}
@@ -106,30 +112,34 @@ func hasLock(t reflect.Type) bool {
 	return false
 }
 
+// visits has the interface values met within the outermost one, which may contain itself. Each outermost
+// one starts afresh, so that a batch holds exactly what its items do.
+type visits map[[2]unsafe.Pointer]bool
+
 // collect appends the counts in the value at v. It never lets v escape, so that items stay on the stack.
-func (p *plan) collect(set Set, v unsafe.Pointer) Set {
+func (p *plan) collect(set Set, v unsafe.Pointer, seen visits) Set {
 	switch p.kind {
 	case reflect.Pointer:
 		if to := *(*unsafe.Pointer)(v); to != nil {
-			set = p.elem.collect(set, to)
+			set = p.elem.collect(set, to, seen)
 		}
 	case reflect.Struct:
 		for _, f := range p.fields {
-			set = f.plan.collect(set, unsafe.Add(v, f.offset))
+			set = f.plan.collect(set, unsafe.Add(v, f.offset), seen)
 		}
 	case reflect.Array:
 		for i := range uintptr(p.length) {
-			set = p.elem.collect(set, unsafe.Add(v, i*p.size))
+			set = p.elem.collect(set, unsafe.Add(v, i*p.size), seen)
 		}
 	case reflect.Slice:
 		s := (*sliceHeader)(v)
 		for i := range uintptr(s.length) {
-			set = p.elem.collect(set, unsafe.Add(s.data, i*p.size))
+			set = p.elem.collect(set, unsafe.Add(s.data, i*p.size), seen)
 		}
 	case reflect.Map:
-		set = p.collectMap(set, *(*unsafe.Pointer)(v))
+		set = p.collectMap(set, *(*unsafe.Pointer)(v), seen)
 	case reflect.Interface:
-		set = p.collectInterface(set, *(*[2]unsafe.Pointer)(v))
+		set = p.collectInterface(set, *(*[2]unsafe.Pointer)(v), seen)
 	default:
 		if c := *(**Count)(v); c != nil {
 			set = append(set, c)
@@ -143,26 +153,33 @@ type sliceHeader struct {
 	length, capacity int
 }
 
-func (p *plan) collectMap(set Set, m unsafe.Pointer) Set {
+func (p *plan) collectMap(set Set, m unsafe.Pointer, seen visits) Set {
 	for _, value := range reflect.NewAt(p.typ, unsafe.Pointer(&m)).Elem().Seq2() {
-		set = p.elem.collectValue(set, value)
+		set = p.elem.collectValue(set, value, seen)
 	}
 	return set
 }
 
-func (p *plan) collectInterface(set Set, words [2]unsafe.Pointer) Set {
+func (p *plan) collectInterface(set Set, words [2]unsafe.Pointer, seen visits) Set {
 	value := reflect.NewAt(p.typ, unsafe.Pointer(&words)).Elem().Elem()
 	if !value.IsValid() {
 		return set
 	}
-	if inner := planFor(value.Type(), true); inner != nil {
-		set = inner.collectValue(set, value)
+	inner := planFor(value.Type(), true)
+	if inner == nil || seen[words] {
+		return set
 	}
-	return set
+	if inner.kind != reflect.Pointer { // No interface behind a pointer is searched.
+		if seen == nil {
+			seen = visits{}
+		}
+		seen[words] = true
+	}
+	return inner.collectValue(set, value, seen)
 }
 
-func (p *plan) collectValue(set Set, value reflect.Value) Set {
+func (p *plan) collectValue(set Set, value reflect.Value, seen visits) Set {
 	addressable := reflect.New(value.Type())
 	addressable.Elem().Set(value)
-	return p.collect(set, addressable.UnsafePointer())
+	return p.collect(set, addressable.UnsafePointer(), seen)
 }
