@@ -58,3 +58,15 @@ func TestAllReportsACancelAndARefusal(t *testing.T) {
 	assert.ErrorIs(t, last(ctx, count(1), cancel), context.Canceled)
 	assert.ErrorContains(t, last(t.Context(), count(1).Via(stage.Queue[int](0)), cancel), `stage "queue"`)
 }
+
+func TestAllSettlesItsItemsBeforeTheirSourceCleansUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var b tab
+		source := b.source(10, nothing, func() { assert.Zero(t, b.open.Load()) })
+		var err error
+		for _, err = range source.Via(nap(time.Millisecond)).Via(failOn(3).OnError(pipeline.Fail).Named("check")).All(t.Context()) {
+			time.Sleep(time.Second)
+		}
+		assert.EqualError(t, err, `stage "check": bad item`)
+	})
+}

@@ -197,3 +197,18 @@ func TestBadRunOptionsAreErrors(t *testing.T) {
 	assert.EqualError(t, count(1).To(discard).Run(t.Context(), pipeline.Grace(0)), "grace must be positive, got 0s")
 	assert.EqualError(t, pipeline.Join().Run(t.Context()), "pipeline has no sink")
 }
+
+func TestOneSlowCallAmongQuickOnesIsNotCountedForThemAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for slow := 500; slow < 520; slow++ {
+			run := count(600).Via(tap(func(v int) error {
+				if v == slow {
+					time.Sleep(time.Second)
+				}
+				return nil
+			})).To(discard).Start(t.Context())
+			require.NoError(t, run.Wait())
+			assert.LessOrEqual(t, run.Stats().Stages[1].Busy, run.Stats().Elapsed)
+		}
+	})
+}

@@ -146,3 +146,49 @@ func TestADrainAnswersTheCallsInFlightAndACancelFailsThem(t *testing.T) {
 		})
 	}
 }
+
+func TestACallBehindABacklogCanStillLeave(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const most = 16
+		service := serve(t, nap(time.Minute), pipeline.MaxCalls(most))
+		var calls sync.WaitGroup
+		defer calls.Wait()
+		for range 3 * most {
+			calls.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+				defer cancel()
+				_, _ = service.TryCall(ctx, 0)
+			})
+		}
+		time.Sleep(5*time.Minute + time.Second)
+		for range most {
+			ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+			start := time.Now()
+			_, err := service.TryCall(ctx, 0)
+			cancel()
+			require.Error(t, err)
+			require.LessOrEqual(t, time.Since(start), time.Second)
+		}
+	})
+}
+
+func TestTheLastCallThatTakeLetsThroughIsAnswered(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		wait := nap(time.Second, stage.Workers(2))
+		service := serve(t, pipeline.Chain(stage.Take[int](1), pipeline.Chain(wait, wait)))
+		got, err := service.Call(t.Context(), 7)
+		require.NoError(t, err)
+		assert.Equal(t, 7, got)
+		_, err = service.Call(t.Context(), 8)
+		assert.ErrorIs(t, err, pipeline.ErrClosed)
+	})
+}
+
+func TestACallThatPanicsOnAReleasedBufferTakesNoRoom(t *testing.T) {
+	service := serve(t, stage.Filter(func(*buffers.Buffer) bool { return true }), pipeline.MaxCalls(1))
+	released := buffers.New(1)
+	released.Release()
+	require.Panics(t, func() { _, _ = service.Call(t.Context(), released) })
+	_, err := service.TryCall(t.Context(), nil)
+	assert.NoError(t, err)
+}

@@ -20,8 +20,9 @@ func (s Stream[T]) To(sink Sink[T]) *Pipeline {
 	return &Pipeline{sinks: []*flow.Vertex{flow.To(flow.Stream[T](s), flow.Sink[T](sink))}}
 }
 
-// All runs the stream while a loop ranges over it. If the run fails, the last pair holds the error. Leaving
-// the loop cancels the run and waits for it.
+// All runs the stream while a loop ranges over it. If the run fails, the last pair holds the error; the items
+// that were waiting for the loop come before it, unless their source waits for acks, when they are nacked.
+// Leaving the loop cancels the run and waits for it.
 //
 // The loop's body runs on the caller's goroutine, beside the stages, which work ahead by a bounded queue.
 // It is given each item, and may release its buffers. An item is acked when the body is done with it.

@@ -31,7 +31,7 @@ func gather[T any](n *flow.Node, size int, maxWait time.Duration, capacity int, 
 		}}
 	}
 	queue := flow.NewQueue[T](n, capacity, flow.Block)
-	n.Go(func() { b.serve(queue, maxWait) }, b.flush, queue.Abandon, end)
+	n.Go(func() { b.serve(queue, maxWait, capacity) }, b.flush, queue.Abandon, end)
 	return queue.In(0)
 }
 
@@ -45,7 +45,8 @@ type batch[T any] struct {
 	usual   int // the size of the batch before, since size itself may be far too much to allocate
 }
 
-func (b *batch[T]) serve(queue *flow.Queue[T], maxWait time.Duration) {
+// serve lets a batch that is due take what waits in the queue, but not go on for as long as that is refilled.
+func (b *batch[T]) serve(queue *flow.Queue[T], maxWait time.Duration, capacity int) {
 	var deadline time.Time
 	for {
 		if len(b.items) == 0 {
@@ -62,6 +63,9 @@ func (b *batch[T]) serve(queue *flow.Queue[T], maxWait time.Duration) {
 				deadline = time.Now().Add(maxWait)
 			}
 			b.add(item.Value, item.Ticket)
+			if n := len(b.items); n > capacity && (n-1)%capacity == 0 && time.Now().After(deadline) {
+				b.flush()
+			}
 		}
 	}
 }

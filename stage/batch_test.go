@@ -72,3 +72,11 @@ func TestMapBatchWantsAResultForEachItem(t *testing.T) {
 	err := stage.FromSlice(upTo(2)).Via(st.OnError(pipeline.Skip)).To(stage.Discard[int]()).Run(t.Context())
 	assert.EqualError(t, err, `stage "map-batch": its function gave 0 results for 2 items`)
 }
+
+func TestAFloodCannotHoldABatchBack(t *testing.T) {
+	const capacity = 64
+	batches := pipeline.Via(stage.FromSlice(upTo(200_000)), stage.Batch[int](1<<30, time.Nanosecond, stage.Capacity(capacity)))
+	for _, batch := range collect(t, batches) {
+		require.LessOrEqual(t, len(batch), 2*capacity)
+	}
+}

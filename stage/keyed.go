@@ -16,6 +16,7 @@ import (
 //
 // It has a queue and a goroutine, on which the instances run up to their own first queue, and takes
 // [Capacity]. Its counter "keys" is the number of instances; the stats of st are those of all together.
+// Error policies belong on st, whose dead-letter sinks all instances share; one on Keyed itself is for key.
 func Keyed[A, B any, K comparable](key func(A) K, st pipeline.Stage[A, B], idle time.Duration, opts ...Option) pipeline.Stage[A, B] {
 	s, err := configure(opts, "Capacity")
 	step := flow.Step{
@@ -31,9 +32,9 @@ func Keyed[A, B any, K comparable](key func(A) K, st pipeline.Stage[A, B], idle 
 			}
 			return id, nil
 		})
-		queue := flow.NewQueue[A](n, capacityOf[A](s), flow.Block)
+		queue := flow.NewQueue[arrival[A]](n, capacityOf[A](s), flow.Block)
 		n.Go(func() { k.serve(queue) }, queue.Abandon, k.evictAll, out.End)
-		return queue.In(0)
+		return stamping(queue)
 	})
 }
 
@@ -53,18 +54,20 @@ type instance[A any, K comparable] struct {
 	expires time.Time
 }
 
-func (k *keyed[A, B, K]) serve(queue *flow.Queue[A]) {
-	var deadline time.Time
+// serve goes by the time at which items arrived, so that a key is not idle while its item waits in the queue.
+func (k *keyed[A, B, K]) serve(queue *flow.Queue[arrival[A]]) {
 	for {
+		deadline := k.nextIdle()
 		item, status := queue.Next(deadline)
 		switch status {
 		case flow.Ended:
 			return
 		case flow.Got:
-			k.route(item.Value, item.Ticket)
+			k.evictIdle(item.Value.at)
+			k.route(item.Value.value, item.Ticket)
 		case flow.Empty:
+			k.evictIdle(deadline)
 		}
-		deadline = k.evictIdle()
 	}
 }
 
@@ -97,14 +100,18 @@ func (k *keyed[A, B, K]) emit(v B, t *flow.Ticket) {
 	k.out.Push(v, t)
 }
 
-// evictIdle returns when the next key will be idle, or zero.
-func (k *keyed[A, B, K]) evictIdle() time.Time {
-	for now := time.Now(); k.byAge.Len() > 0; k.evictOldest() {
-		if expires := k.byAge.Front().Value.(*instance[A, K]).expires; expires.After(now) {
-			return expires
-		}
+// nextIdle returns when the next key will be idle, or zero.
+func (k *keyed[A, B, K]) nextIdle() time.Time {
+	if k.byAge.Len() == 0 {
+		return time.Time{}
 	}
-	return time.Time{}
+	return k.byAge.Front().Value.(*instance[A, K]).expires
+}
+
+func (k *keyed[A, B, K]) evictIdle(now time.Time) {
+	for k.byAge.Len() > 0 && !k.nextIdle().After(now) {
+		k.evictOldest()
+	}
 }
 
 func (k *keyed[A, B, K]) evictAll() {

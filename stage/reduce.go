@@ -75,6 +75,7 @@ func folder[A, S any](kind string, bad error, start func(*flow.Node) (acc *accum
 
 // An accumulator owns a running value and its buffers.
 type accumulator[A, S any] struct {
+	n             *flow.Node
 	value         S
 	guard         flow.Guard[S]
 	caller        *flow.Caller[A, S]
@@ -82,7 +83,7 @@ type accumulator[A, S any] struct {
 }
 
 func newAccumulator[A, S any](n *flow.Node, initial S, fn func(context.Context, S, A) (S, error)) *accumulator[A, S] {
-	a := &accumulator[A, S]{value: initial, guard: flow.NewGuard[S](n)}
+	a := &accumulator[A, S]{n: n, value: initial, guard: flow.NewGuard[S](n)}
 	a.guard.Retain(initial)
 	a.caller = flow.NewCaller(n, func(ctx context.Context, v A) (S, error) { return fn(ctx, a.value, v) })
 	return a
@@ -97,6 +98,5 @@ func (a *accumulator[A, S]) add(v A, t *flow.Ticket) bool {
 		return false
 	}
 	a.value, a.after = next, a.guard.Append(a.after[:0], next)
-	hold.Settle(a.before, a.after)
-	return true
+	return a.n.Settle(a.before, a.after, t)
 }

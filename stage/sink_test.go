@@ -106,3 +106,35 @@ func TestIDsTellBranchesAndElementsApart(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []string{"0#0#0", "0#0#1", "0#1"}, ids())
 }
+
+func unopenable() pipeline.Sink[int] {
+	return stage.NewSink(func(context.Context) (stage.Writer[int], error) { return nil, errBad })
+}
+
+func TestToChanClosesItsChannelIfTheRunNeverStarts(t *testing.T) {
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	for name, run := range map[string]func(pipeline.Sink[int]) error{
+		"cancelled": func(sink pipeline.Sink[int]) error { return endless().To(sink).Run(cancelled) },
+		"refused": func(sink pipeline.Sink[int]) error {
+			return endless().Via(stage.Queue[int](0)).To(sink).Run(t.Context())
+		},
+		"another sink cannot open": func(sink pipeline.Sink[int]) error {
+			return pipeline.Join(endless().To(sink), endless().To(unopenable())).Run(t.Context())
+		},
+	} {
+		ch := make(chan int)
+		require.Error(t, run(stage.ToChan(ch)))
+		select {
+		case <-ch:
+		default:
+			t.Errorf("%s: the channel is open", name)
+		}
+	}
+}
+
+func TestASinkThatCannotOpenStartsNoSourceOfAnotherPipeline(t *testing.T) {
+	source := stage.FromSeq(func(func(int) bool) { t.Error("the source was read") })
+	err := pipeline.Join(endless().To(unopenable()), source.To(stage.Discard[int]())).Run(t.Context())
+	assert.ErrorIs(t, err, errBad)
+}

@@ -45,7 +45,7 @@ func (e *Emitter[T]) SendAcked(item T, id string, done func(error)) bool {
 			return false
 		}
 	}
-	return e.send(item, flow.NewTicket(id, true, done))
+	return e.send(item, flow.NewTicket(id, true, func(err error) { e.feed.Node.Callback(func() { done(err) }) }))
 }
 
 // Defer calls cleanup when the run has ended and every item is acked or nacked, which is later than the

@@ -51,15 +51,18 @@ func (s *stateful[S, A, B]) push(v A, t *flow.Ticket) {
 	s.ticket, s.emitted = t, 0
 	s.before = s.caller.Inputs.Append(s.states.Append(s.before[:0], s.state), v)
 	_, err := s.caller.Try(v, t)
-	s.after = s.caller.Inputs.Append(s.states.Append(s.after[:0], s.state), v)
-	hold.Settle(s.before, s.after)
+	s.after = s.states.Append(s.after[:0], s.state)
+	if err != nil { // Otherwise v is not read again: it may be a pointer that later stages now own.
+		s.after = s.caller.Inputs.Append(s.after, v)
+	}
+	var none A
 	switch {
+	case !s.n.Settle(s.before, s.after, t):
 	case err != nil:
 		s.caller.Inputs.Fail(v, t, err)
 	case s.n.Stopped():
-		s.caller.Inputs.Discard(v, t)
+		s.caller.Inputs.Discard(none, t)
 	default:
-		s.caller.Inputs.Release(v)
 		t.Ack()
 	}
 }
@@ -86,6 +89,7 @@ func (s *stateful[S, A, B]) end() {
 		}
 	}
 	s.after = s.states.Append(s.after[:0], s.state)
-	hold.Settle(s.before, s.after)
-	s.after.Release()
+	if s.n.Settle(s.before, s.after, nil) {
+		s.n.Settle(s.states.Append(s.after[:0], s.state), nil, nil)
+	}
 }

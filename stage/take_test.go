@@ -4,6 +4,7 @@ import (
 	"context"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -41,4 +42,18 @@ func TestTakeOnOneBranchLeavesTheOtherRunning(t *testing.T) {
 func TestStagesAfterTakeFinishTheirWork(t *testing.T) {
 	sum := stage.Reduce(func(_ context.Context, a, b int) (int, error) { return a + b, nil })
 	assert.Equal(t, []int{45}, collect(t, endless().Via(stage.Take[int](10)).Via(stage.Queue[int](20)).Via(sum)))
+}
+
+func TestADeafSourceCannotHoldUpTakeThroughADeadLetterSink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		deaf := stage.FromSeq(func(yield func(int) bool) {
+			yield(0)
+			time.Sleep(time.Hour)
+		})
+		careful := failOn(-1).DeadLetter(stage.Discard[pipeline.Failed[int]]())
+		err := deaf.Via(careful).Via(stage.Take[int](1)).To(stage.Discard[int]()).Run(t.Context())
+		assert.ErrorIs(t, err, pipeline.ErrStuck)
+		assert.ErrorContains(t, err, `stage "seq"`)
+		time.Sleep(time.Hour)
+	})
 }

@@ -37,10 +37,10 @@ func ToSlice[T any](dst *[]T) pipeline.Sink[T] {
 	})
 }
 
-// ToChan sends each item on ch, and closes ch when the stream ends, however it does; a pipeline that is
-// refused before it starts does not. It gives the items away.
+// ToChan sends each item on ch, and closes ch when the stream ends, however it does, also if the run is
+// refused or cancelled before it starts. It gives the items away.
 func ToChan[T any](ch chan<- T) pipeline.Sink[T] {
-	step := flow.Step{Kind: "to-chan", Err: needed("channel", ch == nil), Inline: true}
+	step := flow.Step{Kind: "to-chan", Err: needed("channel", ch == nil), Inline: true, Unopened: func() { close(ch) }}
 	return newSink(step, func(n *flow.Node, done flow.Out[struct{}]) flow.In[T] {
 		guard := flow.NewGuard[T](n)
 		push := func(v T, t *flow.Ticket) {

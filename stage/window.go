@@ -110,6 +110,11 @@ func (w *windows[T]) byArrival() flow.In[T] {
 			}
 		}
 	}, queue.Abandon, w.end)
+	return stamping(queue)
+}
+
+// stamping returns the queue as an input that notes when each item came.
+func stamping[T any](queue *flow.Queue[arrival[T]]) flow.In[T] {
 	in := queue.In(0)
 	return flow.In[T]{End: in.End, Push: func(v T, t *flow.Ticket) { in.Push(arrival[T]{v, time.Now()}, t) }}
 }

@@ -45,11 +45,16 @@ type loop[T any] struct {
 func (l *loop[T]) open(n *Node, done Out[struct{}]) (In[T], error) {
 	l.n, l.done = n, done
 	l.queue = NewQueue[T](n, Capacity[T](), Block)
-	l.queue.readCtx = l.ctx // What had arrived before a stage failed is still yielded.
+	// What had arrived before a stage failed is still yielded, and the run need not wait for that. But a
+	// source that waits for acks must have them all before it cleans up.
+	var stopped <-chan struct{}
+	if !n.Acked() {
+		l.queue.readCtx, stopped = l.ctx, n.ctx.Done()
+	}
 	n.Go(func() {
 		select {
 		case <-l.left:
-		case <-n.ctx.Done():
+		case <-stopped:
 		}
 	}, l.queue.Close, done.End)
 	close(l.opened)

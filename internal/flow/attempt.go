@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func newAttempter(n *Node, call func(context.Context) error) *attempter {
 
 func (a *attempter) try(t *Ticket) error {
 	ctx := t.Context(a.n.ctx)
-	if err := ctx.Err(); err != nil {
+	if err := cmp.Or(ctx.Err(), a.n.ctx.Err()); err != nil { // A call's context learns late of a cancel.
 		return err
 	}
 	if a.due() {
@@ -63,15 +64,18 @@ func (a *attempter) limited(ctx context.Context) error {
 	return err
 }
 
-// settle exchanges the buffers in before for those in after. If the function had released what it only
-// borrowed, it fails the run, ends the item and returns false.
-func (a *attempter) settle(t *Ticket) bool {
-	misuse := Protect(func() error { hold.Settle(a.before, a.after); return nil })
-	clear(a.before)
-	clear(a.after)
+// Settle exchanges the buffers in before for those in after, and clears both. If a function had released
+// what it only borrowed, it fails the run, ends the item and returns false.
+func (n *Node) Settle(before, after hold.Set, t *Ticket) bool {
+	if len(before)+len(after) == 0 {
+		return true
+	}
+	misuse := Protect(func() error { hold.Settle(before, after); return nil })
+	clear(before)
+	clear(after)
 	if misuse != nil {
-		a.n.Fail(misuse)
-		a.n.discard(t)
+		n.Fail(misuse)
+		n.discard(t)
 	}
 	return misuse == nil
 }

@@ -48,7 +48,7 @@ func (c *Caller[A, B]) Call(v A, t *Ticket) (result B, ok bool) {
 		} else {
 			core.after = c.Inputs.Append(core.after[:0], v)
 		}
-		if !core.settle(t) {
+		if !core.n.Settle(core.before, core.after, t) {
 			return result, false
 		}
 	}

@@ -74,8 +74,8 @@ func (g Guard[T]) Fail(v T, t *Ticket, err error) {
 func (n *Node) failItem(t *Ticket, err error, release func(), post func(push any, named *Error, letter *Ticket)) {
 	named, action := n.Wrap(err), n.Action(t, err)
 	if action == DeadLetter {
-		n.deadMu.Lock()
-		defer n.deadMu.Unlock()
+		n.dead.turn.Lock()
+		defer n.dead.turn.Unlock()
 	}
 	if n.Stopped() || t.Abandoned() != nil && !isFatal(err) || action == DeadLetter && n.dead.ended.Load() {
 		release()

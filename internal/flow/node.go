@@ -22,7 +22,6 @@ type Node struct {
 	cancel      context.CancelCauseFunc
 	openOutputs atomic.Int32
 	dead        *link
-	deadMu      Turn
 }
 
 // Context is done when the run is cancelled, or when nothing downstream wants the node's items. A drain leaves it alone.
@@ -108,6 +107,14 @@ func (n *Node) Do(fn func() error) error {
 	return Protect(fn)
 }
 
+// Callback calls user code that is only told of something. Its panic fails the run, but does not unwind
+// through the stages that are calling, which have items in hand.
+func (n *Node) Callback(fn func()) {
+	if err := Protect(func() error { fn(); return nil }); err != nil {
+		n.group.run.failOnce(n.Wrap(err))
+	}
+}
+
 // Sleep waits for d, or returns the error of ctx.
 func (n *Node) Sleep(ctx context.Context, d time.Duration) error {
 	n.Enter()
@@ -128,7 +135,7 @@ func (n *Node) Tracing() bool { return n.group.run.config.Trace != nil }
 // Span reports a stretch of work. row tells apart what the stage does side by side, such as "stream 2".
 func (n *Node) Span(row, name string, start, end time.Time) {
 	if trace := n.group.run.config.Trace; trace != nil {
-		trace(n.Name, row, name, start, end)
+		n.Callback(func() { trace(n.Name, row, name, start, end) })
 	}
 }
 
@@ -141,7 +148,7 @@ func (n *Node) ItemFailed(err *Error, rejected bool) {
 	config := n.group.run.config
 	config.Logger.Warn().Str("stage", n.Name).Err(err.Err).Msg("item failed")
 	if config.OnItemError != nil {
-		config.OnItemError(err)
+		n.Callback(func() { config.OnItemError(err) })
 	}
 }
 
@@ -153,26 +160,26 @@ func (n *Node) StopUpstream() bool {
 		return false
 	}
 	g.run.cut.Store(true)
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	n.cancel(errEnough)
+	g.stopping.Lock()
+	defer g.stopping.Unlock()
+	wanted := func(e *edge) bool { return g.links[e].to == nil || !g.links[e].to.Stopped() }
 	for _, other := range g.nodes { // downstream first
-		wanted := func(e *edge) bool { return g.links[e].to == nil || !g.links[e].to.Stopped() }
-		if !slices.ContainsFunc(other.part.outputs, wanted) {
-			other.cancel(errEnough)
+		if other.Stopped() || other != n && slices.ContainsFunc(other.part.outputs, wanted) {
+			continue
+		}
+		other.cancel(errEnough)
+		if other.part.kept != nil { // Its End may never come, if a source ignores the stop.
+			other.Go(other.endDeadLetters)
 		}
 	}
 	return true
 }
 
 func (n *Node) open() (wires []Wire, ok bool) {
-	err := n.ctx.Err()
-	if err == nil {
-		err = n.Do(func() (err error) {
-			wires, err = n.part.step.Open(n)
-			return err
-		})
-	}
+	err := n.Do(func() (err error) {
+		wires, err = n.part.step.Open(n)
+		return err
+	})
 	if err != nil {
 		n.Fail(err)
 	}
@@ -184,9 +191,11 @@ func (n *Node) outputEnded() {
 		return
 	}
 	n.running.Add(-1)
-	if n.dead != nil {
-		n.deadMu.Lock()
-		defer n.deadMu.Unlock()
-		n.dead.end()
+	n.endDeadLetters()
+}
+
+func (n *Node) endDeadLetters() {
+	for _, e := range n.part.kept {
+		n.group.links[e].endInTurn()
 	}
 }

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +16,7 @@ type part struct {
 	outputs []*edge // a sink has one, which leads nowhere
 	dead    *edge
 	inner   *Plan
+	kept    []*edge // the dead-letter edges that end with it: its own, and those of its inner chain
 }
 
 // An edge counts the items between two parts, which makes one atomic add per stage and item enough.
@@ -33,16 +35,20 @@ type Plan struct {
 
 type planner struct {
 	*Plan
-	root   *Plan
-	names  map[string]int
+	root   *planner
+	keeper *part // the outermost part whose inner chain this is
+	names  map[string]bool
 	placed map[*Vertex]*part
+	chosen map[*Vertex]Port // what the lazy vertices stand for
+	used   map[Port]bool
 	err    error
 }
 
 // NewPlan checks the graph that ends in sinks. The plan is usable for its meters even if there is an error.
 func NewPlan(sinks []*Vertex) (*Plan, error) {
 	plan := new(Plan)
-	p := &planner{Plan: plan, root: plan, names: map[string]int{}, placed: map[*Vertex]*part{}}
+	p := &planner{Plan: plan, names: map[string]bool{}, placed: map[*Vertex]*part{}, chosen: map[*Vertex]Port{}, used: map[Port]bool{}}
+	p.root = p
 	if len(sinks) == 0 {
 		return plan, errors.New("pipeline has no sink")
 	}
@@ -64,16 +70,14 @@ func (p *planner) place(v *Vertex) *part {
 	if known := p.placed[v]; known != nil {
 		return known
 	}
-	if v.lazy != nil {
-		p.placed[v] = p.place(v.lazy().from)
-		return p.placed[v]
-	}
 	var inputs []*edge
 	for _, port := range v.inputs {
+		port = p.resolve(port)
 		from := p.place(port.from)
-		if from.outputs[port.index].to != nil || slices.Contains(inputs, from.outputs[port.index]) || p.absorbed(port.from) {
+		if p.used[port] {
 			p.refuse(from, errors.New("its stream is used twice; give each reader a branch of stage.FanOut"))
 		}
+		p.used[port] = true
 		inputs = append(inputs, from.outputs[port.index])
 	}
 	pt := p.merge(v, inputs)
@@ -84,14 +88,15 @@ func (p *planner) place(v *Vertex) *part {
 	return pt
 }
 
-// absorbed reports whether a later step was merged into v's part.
-func (p *planner) absorbed(v *Vertex) bool {
-	for other, pt := range p.placed {
-		if pt == p.placed[v] && len(other.inputs) == 1 && other.inputs[0].from == v {
-			return true
+// resolve returns the port that a lazy one stands for in this plan.
+func (p *planner) resolve(port Port) Port {
+	for port.from.lazy != nil {
+		if _, known := p.chosen[port.from]; !known {
+			p.chosen[port.from] = port.from.lazy()
 		}
+		port = p.chosen[port.from]
 	}
-	return false
+	return port
 }
 
 // neighbour returns the part before v, if the two may share their work.
@@ -133,18 +138,19 @@ func (p *planner) merge(v *Vertex, inputs []*edge) *part {
 		return nil
 	}
 	merged.Name, merged.Policy = a.name()+"+"+b.name(), a.Policy
-	p.names[a.name()]--
+	delete(p.names, prev.meter.Name)
 	prev.step = merged
 	prev.meter.Name = p.unique(merged.Name)
 	return prev
 }
 
 func (p *planner) unique(name string) string {
-	p.names[name]++
-	if n := p.names[name]; n > 1 {
-		return p.unique(fmt.Sprintf("%s#%d", name, n))
+	free := name
+	for n := 2; p.names[free]; n++ {
+		free = fmt.Sprintf("%s#%d", name, n)
 	}
-	return name
+	p.names[free] = true
+	return free
 }
 
 func (p *planner) add(step *Step, inputs []*edge, outputs int) *part {
@@ -164,7 +170,10 @@ func (p *planner) add(step *Step, inputs []*edge, outputs int) *part {
 	}
 	if dead := step.Policy.dead; dead != nil {
 		pt.dead = &edge{from: pt}
-		p.addChain(pt.dead, dead.steps).from.meter.Sink = true
+		// All instances of an inner chain share one sink, which therefore stands in the outermost plan.
+		p.root.addChain(pt.dead, dead.steps).from.meter.Sink = true
+		keeper := cmp.Or(p.keeper, pt)
+		keeper.kept = append(keeper.kept, pt.dead)
 	}
 	return pt
 }
@@ -188,7 +197,7 @@ func (p *planner) addChain(at *edge, steps []*Step) *edge {
 
 func (p *planner) addInner(owner *part) {
 	owner.inner = &Plan{entry: &edge{from: owner}}
-	inner := &planner{Plan: owner.inner, root: p.root, names: p.names}
+	inner := &planner{Plan: owner.inner, root: p.root, keeper: cmp.Or(p.keeper, owner), names: p.names}
 	inner.finish(inner.addChain(owner.inner.entry, owner.step.Inner))
 	if p.err == nil {
 		p.err = inner.err
@@ -208,7 +217,10 @@ func (p *planner) finish(exit *edge) {
 				p.refuse(pt, fmt.Errorf("branch %d of %d leads to no sink; connect it, and run all the sinks with pipeline.Join", i+1, len(pt.outputs)))
 			}
 		}
-		if source := pt.ackingSource(); step.Hoards && source != nil {
+		if !step.Hoards {
+			continue
+		}
+		if source := pt.ackingSource(); source != nil {
 			p.refuse(pt, fmt.Errorf("it confirms items only when the stream ends, but source %q waits for acks", source.meter.Name))
 		}
 	}

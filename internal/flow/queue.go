@@ -49,6 +49,7 @@ func capacity(large bool) int {
 type Queue[T any] struct {
 	guard    Guard[T]
 	capacity int
+	chunk    int // how many the reader takes at once
 	overflow Overflow
 	filled   bell
 	emptied  bell
@@ -70,7 +71,10 @@ type Queue[T any] struct {
 
 // NewQueue returns a queue of node n. Its reader must call Abandon when it stops reading.
 func NewQueue[T any](n *Node, capacity int, overflow Overflow) *Queue[T] {
-	q := &Queue[T]{guard: NewGuard[T](n), capacity: capacity, overflow: overflow, filled: newBell(), emptied: newBell(), readCtx: n.ctx}
+	q := &Queue[T]{guard: NewGuard[T](n), capacity: capacity, chunk: 1, overflow: overflow, filled: newBell(), emptied: newBell(), readCtx: n.ctx}
+	if overflow == Block { // What the reader has taken could no longer be dropped for something newer.
+		q.chunk = max(1, capacity/2)
+	}
 	n.watch(q)
 	return q
 }
@@ -189,13 +193,9 @@ func (q *Queue[T]) unpack() (item Item[T]) {
 func (q *Queue[T]) Filled() <-chan struct{} { return q.filled }
 
 func (q *Queue[T]) take() Status {
-	limit := 1 // What the reader has taken can no longer be dropped for something newer.
-	if q.overflow == Block {
-		limit = max(1, q.capacity/2)
-	}
 	q.taken, q.next = q.taken[:0], 0
 	q.mu.Lock()
-	for range min(limit, q.items.count) {
+	for range min(q.chunk, q.items.count) {
 		q.taken = append(q.taken, q.items.pop())
 	}
 	q.held = max(0, len(q.taken)-1)

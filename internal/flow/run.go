@@ -43,6 +43,7 @@ type Run struct {
 	done     chan struct{}
 	cut      atomic.Bool // a stage has stopped its upstream
 	sinks    atomic.Int32
+	panicked atomic.Bool // a callback has
 	shared   sync.Map
 
 	mu      sync.Mutex
@@ -64,6 +65,9 @@ func start(ctx context.Context, config Config, plan *Plan, err error) *Run {
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
 	r.draining, r.drain = context.WithCancel(context.Background())
 	if err = both(config.Err, err); err != nil {
+		for _, pt := range plan.parts {
+			pt.step.passOver()
+		}
 		r.fail(err)
 		r.finish(nil)
 		return r
@@ -196,6 +200,9 @@ func (r *Run) fail(err error) { r.record(err, false) }
 
 // failAlso is fail for an error that is kept beside an earlier one.
 func (r *Run) failAlso(err error) { r.record(err, true) }
+
+// failOnce is failAlso for a callback's panic, which would otherwise be added again for each item.
+func (r *Run) failOnce(err error) { r.record(err, !r.panicked.Swap(true)) }
 
 func (r *Run) record(err error, always bool) {
 	r.mu.Lock()

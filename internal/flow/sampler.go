@@ -13,8 +13,9 @@ const (
 type sampler struct {
 	n      *Node
 	row    string
-	skip   int // calls until the next timed one
-	weight int // the calls that the next timed one stands for, besides itself
+	skip   int       // calls until the next timed one
+	weight int       // the calls that the next timed one stands for, besides itself
+	last   time.Time // when the last timed call ended
 }
 
 func (s *sampler) due() bool {
@@ -25,7 +26,12 @@ func (s *sampler) due() bool {
 func (s *sampler) record(start time.Time) {
 	d := time.Since(start)
 	s.n.Observe(d, s.weight+1)
-	s.n.Busy.Add(int64(d) * int64(s.weight+1))
+	busy := d
+	if s.weight > 0 { // The calls that were not timed cannot have taken longer than the time that passed.
+		busy += min(d*time.Duration(s.weight), start.Sub(s.last))
+	}
+	s.last = start.Add(d)
+	s.n.Busy.Add(int64(busy))
 	s.weight = min(2*s.weight+1, maxStride-1)
 	if d >= quickCall || s.n.Tracing() {
 		s.weight = 0

@@ -27,10 +27,26 @@ type Service[A, B any] struct {
 
 // callState is what stages may know of a call.
 type callState struct {
-	ctx    context.Context // nil for the run's own
+	caller context.Context // nil if it adds nothing to the run's
+	run    context.Context
+	joined context.Context // of the two, made when a stage first asks for it
+	unhook func()
 	inline bool
 	excuse error // why there is no result although the item was acked
 	owner  any   // the *call, whose type stages do not know
+}
+
+// context has the caller's values, and ends with the caller's or with the run. It is for the ticket's holder.
+func (c *callState) context() context.Context {
+	if c.joined == nil {
+		ctx, cancel := context.WithCancel(c.caller)
+		unwatch := context.AfterFunc(c.run, cancel)
+		c.joined, c.unhook = ctx, func() {
+			unwatch()
+			cancel()
+		}
+	}
+	return c.joined
 }
 
 type call[B any] struct {
@@ -41,7 +57,6 @@ type call[B any] struct {
 	err       error
 	decided   atomic.Bool // by the ticket or by a caller who leaves, whichever is first
 	answered  chan struct{}
-	unhook    func()
 }
 
 // Serve starts st and returns once it is ready for calls.
@@ -61,10 +76,12 @@ func Serve[A, B any](ctx context.Context, config Config, st Stage[A, B]) (*Servi
 	s.Run = start(ctx, config, plan, err)
 	select {
 	case <-s.Run.Ready():
-		return s, nil
 	case <-s.Run.Done():
-		return nil, s.Run.Wait()
+		if err := s.Run.Wait(); err != nil {
+			return nil, err
+		}
 	}
+	return s, nil
 }
 
 // entryChain returns the parts that an item passes from the first one on, without dead-letter sinks.
@@ -90,6 +107,7 @@ func refuseReshaping(parts []*part) error {
 func (s *Service[A, B]) openCalls(n *Node) ([]Wire, error) {
 	s.node, s.open, s.out = n, n.SourceContext(), Output[A](n, 0)
 	s.waiting = NewQueue[A](n, cap(s.free), Block)
+	s.waiting.chunk = 1 // Then it has room for every call that is admitted: a caller could not leave a wait in Put.
 	unwatch := context.AfterFunc(s.open, s.waiting.Close)
 	n.Go(func() {
 		defer unwatch()
@@ -120,14 +138,15 @@ func (s *Service[A, B]) openResults(_ *Node, done Out[struct{}]) (In[B], error) 
 
 // Call sends v through the stage and returns what comes of it. Without wait, a full pipeline refuses it.
 func (s *Service[A, B]) Call(ctx context.Context, v A, wait bool) (result B, err error) {
+	s.inputs.Retain(v) // First, since it panics if the caller has released v.
 	c, err := s.admit(ctx, wait)
 	if err != nil {
+		s.inputs.Release(v)
 		return result, err
 	}
 	if ctx != context.Background() {
-		s.hook(ctx, c)
+		c.caller, c.run = ctx, s.Run.ctx
 	}
-	s.inputs.Retain(v)
 	c.ticket.open.Store(1)
 	if c.inline = s.flying.Add(1) == 1 && s.head.TryLock(); c.inline {
 		s.push(v, &c.ticket)
@@ -178,16 +197,6 @@ func (s *Service[A, B]) closed() error {
 	return ErrClosed
 }
 
-// hook gives the call a context with the caller's values, which ends with the caller's or with the run.
-func (s *Service[A, B]) hook(ctx context.Context, c *call[B]) {
-	ctx, cancel := context.WithCancel(ctx)
-	unwatch := context.AfterFunc(s.node.ctx, cancel)
-	c.ctx, c.unhook = ctx, func() {
-		unwatch()
-		cancel()
-	}
-}
-
 // await returns an error if the caller leaves without an answer, in which case settle cleans up later.
 func (s *Service[A, B]) await(ctx context.Context, c *call[B]) (err error) {
 	if !c.decided.Load() {
@@ -227,7 +236,7 @@ func (s *Service[A, B]) recycle(c *call[B]) {
 		c.unhook()
 	}
 	var zero B
-	c.result, c.hasResult, c.err, c.excuse, c.ctx, c.unhook = zero, false, nil, nil, nil, nil
+	c.result, c.hasResult, c.err, c.callState = zero, false, nil, callState{owner: c}
 	c.decided.Store(false)
 	c.ticket.failure.Store(nil)
 	s.free <- c

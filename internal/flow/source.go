@@ -23,7 +23,11 @@ type Feed[T any] struct {
 func NewSource[T any](step Step, live int, produce func(ctx context.Context, feed *Feed[T]) error) Stream[T] {
 	step.Open = func(n *Node) ([]Wire, error) {
 		f := NewFeed(n, Output[T](n, 0), live)
-		n.Go(func() { f.Run(func(ctx context.Context) error { return produce(ctx, f) }) }, f.End)
+		n.Go(func() {
+			if n.group.opened { // Otherwise whatever produce took from outside would be lost.
+				f.Run(func(ctx context.Context) error { return produce(ctx, f) })
+			}
+		}, f.End)
 		return nil, nil
 	}
 	return Junction[T](step, 1)[0]

@@ -39,6 +39,15 @@ type Step struct {
 
 	// Open starts the step and returns its inputs. Output gives it its outputs.
 	Open func(n *Node) ([]Wire, error)
+
+	// Unopened, if set, is called in the place of Open by a run that ends before it gets that far.
+	Unopened func()
+}
+
+func (s *Step) passOver() {
+	if s.Unopened != nil {
+		_ = Protect(func() error { s.Unopened(); return nil }) // The run has its error already.
+	}
 }
 
 func (s *Step) name() string {

@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -123,19 +124,20 @@ func (t *Ticket) ID() string {
 }
 
 // Context returns the context of the embedded call that the item belongs to, or else the given one.
+// Only the goroutine that has the item may ask.
 func (t *Ticket) Context(otherwise context.Context) context.Context {
-	if t == nil || t.call == nil || t.call.ctx == nil {
+	if t == nil || t.call == nil || t.call.caller == nil {
 		return otherwise
 	}
-	return t.call.ctx
+	return t.call.context()
 }
 
 // Abandoned returns why the item's caller has stopped waiting for it, or nil.
 func (t *Ticket) Abandoned() error {
-	if t == nil || t.call == nil || t.call.ctx == nil {
+	if t == nil || t.call == nil || t.call.caller == nil {
 		return nil
 	}
-	return t.call.ctx.Err()
+	return cmp.Or(t.call.caller.Err(), t.call.run.Err())
 }
 
 // Inline reports whether the item belongs to a call that was alone in the pipeline when it came. Its caller

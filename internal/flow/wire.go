@@ -37,6 +37,7 @@ type link struct {
 	from  *Node
 	to    *Node // nil after a sink, and at the exit of an inner chain
 	ended atomic.Bool
+	turn  Turn // of a dead-letter link, which many goroutines feed
 }
 
 // Push hands over an item and its ticket. It blocks while the next queue downstream is full.
@@ -48,8 +49,17 @@ func (o Out[T]) Push(v T, t *Ticket) {
 // End says that no more items follow. Calls after the first do nothing.
 func (o Out[T]) End() { o.link.end() }
 
-// Stopped reports whether the step behind this output wants no more items.
-func (o Out[T]) Stopped() bool { return o.link.to != nil && o.link.to.Stopped() }
+// Stopped reports whether the step behind this output has had all that it wants. A cancel does not count: it
+// reaches the branches one by one, and an item that passed over the first could be acked by the others.
+func (o Out[T]) Stopped() bool {
+	to := o.link.to
+	return to != nil && to.Stopped() && to.group.run.ctx.Err() == nil
+}
+
+// Before returns an output for a step's first half, which hands its results to push. push feeds out.
+func Before[A, B any](out Out[B], push func(A, *Ticket)) Out[A] {
+	return Out[A]{push: push, count: new(atomic.Int64), link: &link{wire: Wire{end: out.End}}}
+}
 
 // Output returns the i-th output of a node. T must be the type of its stream.
 func Output[T any](n *Node, i int) Out[T] { return outAt[T](n.group, n.part.outputs[i]) }
@@ -63,20 +73,30 @@ func (l *link) end() {
 	if l.ended.Swap(true) {
 		return
 	}
-	if l.from != nil && l != l.from.dead {
+	if l.from != nil {
 		l.from.outputEnded()
 	}
 	l.wire.end()
 }
 
+func (l *link) endInTurn() {
+	l.turn.Lock()
+	defer l.turn.Unlock()
+	l.end()
+}
+
 // A group is one instance of a plan: its nodes, their goroutines and what is deferred until those are gone.
 type group struct {
 	run    *Run
+	top    *group // the run's own, which has all the sinks
 	links  map[*edge]*link
 	nodes  []*Node
 	nested bool
+	opened bool // every node did
 	alive  atomic.Int32
 	done   func()
+
+	stopping sync.Mutex // held by StopUpstream
 
 	mu       sync.Mutex
 	waiting  []func() // goroutines that start once every node is open
@@ -86,6 +106,7 @@ type group struct {
 
 func newGroup(run *Run, done func()) *group {
 	g := &group{run: run, links: map[*edge]*link{}, done: done}
+	g.top = g
 	g.alive.Store(1)
 	return g
 }
@@ -96,8 +117,10 @@ func (g *group) open(ctx context.Context, plan *Plan, exit Wire) bool {
 	for _, pt := range slices.Backward(plan.parts) {
 		n := g.newNode(ctx, pt, exit)
 		var wires []Wire
-		if ok {
+		if ok = ok && !n.Stopped(); ok {
 			wires, ok = n.open()
+		} else {
+			pt.step.passOver()
 		}
 		if !ok {
 			wires = slices.Repeat([]Wire{{end: func() {}}}, len(pt.inputs))
@@ -109,6 +132,7 @@ func (g *group) open(ctx context.Context, plan *Plan, exit Wire) bool {
 			g.links[in] = &link{wire: wires[i], to: n}
 		}
 	}
+	g.opened = ok
 	return ok
 }
 
@@ -126,10 +150,10 @@ func (g *group) newNode(ctx context.Context, pt *part, exit Wire) *Node {
 		}
 		g.links[out].from = n
 	}
-	if pt.dead != nil {
-		n.dead, n.deadMu = g.links[pt.dead], NewTurn()
-		n.dead.from = n
+	for _, dead := range pt.kept {
+		g.links[dead].turn = NewTurn()
 	}
+	n.dead = g.top.links[pt.dead]
 	g.nodes = append(g.nodes, n)
 	return n
 }
@@ -179,7 +203,7 @@ func (g *group) leave() {
 func OpenInner[A, B any](n *Node, push func(B, *Ticket)) (in In[A], ok bool) {
 	finished := make(chan struct{})
 	g := newGroup(n.group.run, func() { close(finished) })
-	g.nested = true
+	g.nested, g.top = true, n.group.top
 	ok = g.open(n.ctx, n.part.inner, In[B]{Push: push, End: func() {}}.Wire())
 	g.start()
 	entry := n.part.inner.entry

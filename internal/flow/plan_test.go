@@ -1,0 +1,55 @@
+package flow_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/internal/flow"
+)
+
+func plain(kind string) flow.Stage[int, int] { return flow.StageOf[int, int](&flow.Step{Kind: kind}) }
+
+func merging() flow.Stage[int, int] {
+	return flow.StageOf[int, int](&flow.Step{Kind: "op", Merge: func(next *flow.Step) *flow.Step {
+		if next.Merge == nil {
+			return nil
+		}
+		return &flow.Step{Kind: "op"}
+	}})
+}
+
+func source() flow.Stream[int] { return flow.Junction[int](flow.Step{Kind: "source"}, 1)[0] }
+
+func end(s flow.Stream[int], stages ...flow.Stage[int, int]) *flow.Vertex {
+	for _, st := range stages {
+		s = flow.Via(s, st)
+	}
+	return flow.To(s, flow.Sink[int](plain("sink")))
+}
+
+func TestALazyStreamMayBeAnyBranch(t *testing.T) {
+	b := flow.Junction[int](flow.Step{Kind: "fan-out"}, 2, source().Port())
+	second := flow.Lazy(func() flow.Stream[int] { return b[1] })
+	_, err := flow.NewPlan([]*flow.Vertex{end(b[0]), end(second)})
+	assert.NoError(t, err)
+}
+
+func TestAMergeDoesNotHideThatAStreamIsUsedTwice(t *testing.T) {
+	s := flow.Via(source(), merging())
+	for _, first := range []flow.Stream[int]{s, flow.Lazy(func() flow.Stream[int] { return s })} {
+		_, err := flow.NewPlan([]*flow.Vertex{end(flow.Via(first, merging()), plain("map")), end(s)})
+		assert.ErrorContains(t, err, "used twice")
+	}
+}
+
+func TestAMergeFreesTheNameThatItReplaces(t *testing.T) {
+	plan, err := flow.NewPlan([]*flow.Vertex{end(source(), merging(), plain("map"), merging(), merging(), plain("map"), merging())})
+	require.NoError(t, err)
+	var names []string
+	for _, m := range plan.Meters {
+		names = append(names, m.Name)
+	}
+	assert.Equal(t, []string{"source", "op", "map", "op+op", "map#2", "op#2", "sink"}, names)
+}
