@@ -28,7 +28,7 @@ type document struct {
 
 type gpuSettings struct {
 	Device gpustage.Target     `default:"auto" yaml:",short" doc:"auto (a GPU if there is a usable one), cpu, cuda, or a list such as cuda:0,1."`
-	Slots  int                 `min:"1" max:"64" doc:"How many items each GPU works on at once. Without it, 4."`
+	Slots  int                 `min:"1" max:"64" doc:"How many items each GPU works on at once. Without it, 4, or 8 where the GPU decodes JPEG."`
 	Wait   gpustage.WaitPolicy `default:"adaptive" doc:"How the host waits for the GPU. spin answers soonest and keeps a core busy."`
 	Mode   gpustage.Transport  `default:"stream" doc:"handoff passes items to a resident kernel, and takes only a kernel with PENSTOCK_FUNC."`
 	Codecs string              `default:"auto" choices:"auto,cpu" doc:"Where JPEG is decoded and encoded. cpu gives the same bytes on every machine."`

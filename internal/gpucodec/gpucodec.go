@@ -36,7 +36,7 @@ type Task struct {
 	Err    error    // set to fail this picture, or to ErrRefused
 }
 
-// ErrRefused, as a task's error, sends the picture to the codec's CPU method. As the error of Open it does
+// ErrRefused as a task's error sends the picture to the codec's CPU method. As the error of Open it does
 // so for all pictures, and what it is wrapped in says why.
 var ErrRefused = errors.New("the GPU's codec cannot take it")
 

@@ -22,7 +22,7 @@ import (
 	"github.com/penstock-go/penstock/internal/pixel"
 )
 
-// Refused, anywhere in a picture, makes the stand-in refuse it.
+// Refused makes the stand-in refuse a picture that contains it.
 const Refused = "not for nvJPEG"
 
 // Engines is how many pictures the stand-in says that it decodes at once.
