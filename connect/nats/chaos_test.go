@@ -19,6 +19,12 @@ import (
 
 const chaosItems = 10_000
 
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it waits for processes, restarts and elections")
+	}
+}
+
 // loadOf makes one job in 250 too large for the server, so that objects are under way too.
 func loadOf(n int) []byte {
 	if n%250 != 0 {
@@ -99,6 +105,7 @@ func survive(t *testing.T, s *site, blow func()) {
 }
 
 func TestNothingIsLostWhenWorkersAreKilledAndTheServerRestarts(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	args := []string{t.TempDir(), freePorts(t, 1)[0], "", ""}
 	server := spawn(t, "server", args...).awaitReady(t)
@@ -109,6 +116,7 @@ func TestNothingIsLostWhenWorkersAreKilledAndTheServerRestarts(t *testing.T) {
 }
 
 func TestNothingIsLostWhenWorkersAreKilledAndAClusterLosesItsLeader(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	ports := freePorts(t, 6)
 	urls := func(ports []string) string { return "nats://127.0.0.1:" + strings.Join(ports, ",nats://127.0.0.1:") }

@@ -90,7 +90,9 @@ func parse(h natsgo.Header, body []byte) (m Message, err error) {
 	if v := h.Get(versionHeader); v != "" && v != version {
 		return m, fmt.Errorf("the message has format version %.20q, and this program reads %s: upgrade it", v, version)
 	}
-	if fields := h.Get(fieldsHeader); fields != "" {
+	if fields := h.Get(fieldsHeader); len(fields) > maxFields {
+		return m, fmt.Errorf("header %s may have up to %d bytes, got %d", fieldsHeader, maxFields, len(fields))
+	} else if fields != "" {
 		if m.Fields, err = url.ParseQuery(fields); err != nil {
 			return m, fmt.Errorf("header %s: %w", fieldsHeader, err)
 		}

@@ -3,11 +3,13 @@ package nats_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/url"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	natsgo "github.com/nats-io/nats.go"
 	"github.com/stretchr/testify/assert"
@@ -23,6 +25,19 @@ func (s *site) failure(stream string, seq uint64) url.Values {
 	failure, err := url.ParseQuery(s.message(stream, seq).Header.Get("Penstock-Failure"))
 	require.NoError(s.t, err)
 	return failure
+}
+
+// reasons returns the errors of a stream's dead letters, by the sequence that their messages had.
+func (s *site) reasons(stream string) map[int]string {
+	s.t.Helper()
+	reasons := map[int]string{}
+	for i := range s.stored(stream) {
+		failure := s.failure(stream, uint64(i+1))
+		seq, err := strconv.Atoi(failure.Get("sequence"))
+		require.NoError(s.t, err)
+		reasons[seq] = failure.Get("error")
+	}
+	return reasons
 }
 
 func TestAPoisonMessageEndsInTheDeadLetterSubjectAndHoldsUpNothing(t *testing.T) {
@@ -95,6 +110,8 @@ func TestAMessageThatCannotBeReadIsDeadLetteredWithTheReason(t *testing.T) {
 		{raw("format=hsv&width=1&height=1"), `field "format"`},
 		{raw("format=gray&width=-1&height=1"), "frame size"},
 		{raw("format=gray&width=2&height=2&rate=1/0"), `field "rate"`},
+		{raw("format=gray&width=2&height=2&index=-1"), `field "index"`},
+		{raw("format=gray&width=2&height=2&name=" + strings.Repeat("x", 16<<10)), "up to 16384 bytes"},
 		{raw("format=rgba&width=16000000&height=16000000"), "but the message has 4"},
 	}
 	for _, c := range cases {
@@ -102,13 +119,9 @@ func TestAMessageThatCannotBeReadIsDeadLetteredWithTheReason(t *testing.T) {
 	}
 	assert.Empty(t, receive(s, s.in, nats.Frames(), nats.Attempts(1), nats.DeadLetter("dead")))
 	require.Equal(t, len(cases), s.stored("MORGUE"))
-	reasons := map[string]string{}
-	for i := range cases {
-		failure := s.failure("MORGUE", uint64(i+1))
-		reasons[failure.Get("sequence")] = failure.Get("error")
-	}
+	reasons := s.reasons("MORGUE")
 	for i, c := range cases {
-		assert.Contains(t, reasons[fmt.Sprint(i+1)], c.want)
+		assert.Contains(t, reasons[i+1], c.want)
 	}
 }
 
@@ -152,4 +165,29 @@ func TestAMessageStaysIfItsDeadLetterCannotBeStored(t *testing.T) {
 	run := s.start(nats.Source(s.in, ints, never, nats.Attempts(1), nats.DeadLetter("dead")).To(failOnce[int]()))
 	require.ErrorContains(t, run.Wait(), `cannot send message 1 to dead-letter subject "dead"`)
 	assert.Equal(t, []int{1}, receive(s, s.in, ints))
+}
+
+func TestHeadersThatLeaveNoRoomForTheErrorDoNotStopTheWorkers(t *testing.T) {
+	t.Parallel()
+	s := smallSite(t)
+	s.keep(s.in)
+	s.publish(natsgo.Header{"Penstock-Fields": {"name=cat"}, "Padding": {strings.Repeat("x", payload-100)}}, []byte("no number"))
+	assert.Empty(t, receive(s, s.in, ints, nats.Attempts(1)))
+	letter := s.message("IN-dead", 1)
+	assert.Equal(t, "no number", string(letter.Data))
+	assert.Equal(t, "name=cat", letter.Header.Get("Penstock-Fields"))
+}
+
+func TestMessagesThatCameOftenStillFillABatch(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	send(s, s.in, ints, upTo(100)...)
+	opts := []nats.Option{nats.AckWait(500 * time.Millisecond), nats.Attempts(1), briefly}
+	batches := pipeline.Via(nats.Source(s.in, ints, opts...), stage.Batch[int](100, 0))
+	full := errors.New("disk is full")
+	require.ErrorIs(t, s.start(batches.To(stage.ForEach(func(context.Context, []int) error { return pipeline.Fatal(full) }))).Wait(), full)
+
+	var got [][]int
+	s.run(batches.To(stage.ToSlice(&got))) // A wait for each to be alone would outlast the run's time.
+	assert.Subset(t, slices.Concat(got...), upTo(100))
 }

@@ -180,3 +180,9 @@ func TestTheDocumentedPermissionsAreEnough(t *testing.T) {
 	s.run(nats.Source(s.in, nats.Bytes(), briefly, nats.Attempts(1), nats.DeadLetter("dead")).To(failOnce[[]byte]()))
 	assert.Equal(t, 1, s.stored("IN-dead"))
 }
+
+func TestNoOptionOfTheClientKeepsARunFromEnding(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.run(stage.FromSlice([]int{1}).To(nats.Sink(s.in, ints, nats.Create(), nats.Connect(natsgo.NoCallbacksAfterClientClose()))))
+}

@@ -82,6 +82,9 @@ func (r *fieldReader) meta() frame.Meta {
 		Source: r.fields.Get("source"), Name: r.fields.Get("name"), Codec: r.fields.Get("codec"),
 		Index: int(r.number("index")), Time: time.Duration(r.number("time")), Duration: time.Duration(r.number("duration")),
 	}
+	if m.Index < 0 && r.err == nil {
+		r.err = fmt.Errorf(`field "index" of the message: must not be negative, got %d`, m.Index)
+	}
 	r.read("captured", m.Captured.UnmarshalText)
 	r.read("score", func(text []byte) (err error) {
 		m.Score, err = strconv.ParseFloat(string(text), 64)

@@ -42,7 +42,10 @@ func dial(n *flow.Node, at Endpoint, s settings) (*link, error) {
 		natsgo.Timeout(dialTimeout), natsgo.PingInterval(5 * time.Second), natsgo.SetCustomDialer(newDialer(n)),
 	}, s.connect, []natsgo.Option{
 		natsgo.ErrorHandler(l.complain),
-		natsgo.ClosedHandler(func(*natsgo.Conn) { close(closed) }),
+		func(o *natsgo.Options) error {
+			o.ClosedCB, o.NoCallbacksAfterClientClose = func(*natsgo.Conn) { close(closed) }, false
+			return nil
+		},
 	})
 	var err error
 	if l.conn, err = natsgo.Connect(at.URL, opts...); err != nil {
@@ -96,83 +99,6 @@ func (l *link) lost() error {
 		return l.explain(err)
 	}
 	return l.explain(natsgo.ErrConnectionClosed)
-}
-
-// passing reports whether err is of a kind that an election, a restart or a little time mends.
-func passing(err error) bool {
-	if api, ok := errors.AsType[*jetstream.APIError](err); ok && (api.Code == 503 || api.Code == 429 || api.ErrorCode == errIDInFlight) {
-		return true
-	}
-	return slices.ContainsFunc([]error{
-		context.DeadlineExceeded, natsgo.ErrTimeout, natsgo.ErrNoResponders, natsgo.ErrDisconnected, natsgo.ErrReconnectBufExceeded,
-		natsgo.ErrConnectionReconnecting, jetstream.ErrNoStreamResponse, jetstream.ErrAsyncPublishTimeout, errAgain,
-	}, func(kind error) bool { return errors.Is(err, kind) })
-}
-
-var errAgain = errors.New("try again")
-
-// The server's error codes that nats.go has no name for.
-const (
-	errNoPeers       jetstream.ErrorCode = 10005
-	errMessageSize   jetstream.ErrorCode = 10054
-	errNotClustered  jetstream.ErrorCode = 10074
-	errHeaderSize    jetstream.ErrorCode = 10097
-	errQueueUnfilter jetstream.ErrorCode = 10099
-	errQueueOverlap  jetstream.ErrorCode = 10100
-	errIDInFlight    jetstream.ErrorCode = 10158
-)
-
-func hasCode(err error, codes ...jetstream.ErrorCode) bool {
-	api, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && slices.Contains(codes, api.ErrorCode)
-}
-
-// persist calls try until it returns something other than a passing error, within the patience. The first try may
-// take each, and later ones half as long again as the one before if that ran out, so that a slow link gets through.
-func (l *link) persist(ctx context.Context, each time.Duration, try func(context.Context) error) error {
-	for start := time.Now(); ; {
-		err := natsgo.ErrDisconnected
-		if l.conn.IsConnected() {
-			attempt, cancel := context.WithTimeout(ctx, min(each, l.patience))
-			if err = try(attempt); attempt.Err() != nil {
-				each += each / 2
-			}
-			cancel()
-		}
-		if !passing(err) {
-			return err
-		}
-		if lost := l.lost(); lost != nil {
-			return flow.Fatal(lost)
-		}
-		if time.Since(start) >= l.patience {
-			return flow.Fatal(l.gaveUp(err))
-		}
-		if err := l.n.Sleep(ctx, retryPause); err != nil {
-			return err
-		}
-	}
-}
-
-// starting waits for a cluster that is electing a leader while the run starts.
-func (l *link) starting(try func(context.Context) error) error {
-	defer l.n.Note("connection", "")
-	return l.persist(l.n.Context(), callTimeout, func(ctx context.Context) error {
-		err := try(ctx)
-		if passing(err) && !errors.Is(err, errAgain) {
-			l.noteWait(err)
-		}
-		return err
-	})
-}
-
-func (l *link) noteWait(why error) {
-	l.n.Log().Warn().Err(why).Str("server", l.hosts).Msg("waiting for NATS")
-	l.n.Note("connection", fmt.Sprintf("waiting for stream %q at %s: %v", l.Stream, l.hosts, why))
-}
-
-func (l *link) gaveUp(err error) error {
-	return fmt.Errorf("gave up on stream %q at %s after %v: %w", l.Stream, l.hosts, l.patience, err)
 }
 
 // lastWord returns a context for the end of the run, which is short if that was cancelled.

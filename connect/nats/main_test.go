@@ -2,6 +2,7 @@ package nats_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -96,15 +97,18 @@ func (s *site) start(p *pipeline.Pipeline) *pipeline.Run {
 	return run
 }
 
-// stored returns the number of messages in a stream, or -1 if that cannot be told.
+// stored returns the number of messages in a stream, or -1 if there is no such stream.
 func (s *site) stored(name string) int {
-	ctx, cancel := context.WithTimeout(s.t.Context(), 2*time.Second)
-	defer cancel()
-	stream, err := s.js.Stream(ctx, name)
-	if err != nil {
-		return -1
-	}
-	return int(stream.CachedInfo().State.Msgs)
+	s.t.Helper()
+	count := -1
+	s.await("the server answers", func() bool {
+		stream, err := s.js.Stream(s.t.Context(), name)
+		if err == nil {
+			count = int(stream.CachedInfo().State.Msgs)
+		}
+		return err == nil || errors.Is(err, jetstream.ErrStreamNotFound)
+	})
+	return count
 }
 
 func (s *site) await(what string, done func() bool) {

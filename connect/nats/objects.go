@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	natsgo "github.com/nats-io/nats.go"
@@ -21,64 +19,6 @@ const (
 	chunkSize   = 512 << 10
 	chunkWindow = 16
 )
-
-// shelf is a stream with the bucket that holds the bodies which are too large for it. Each object belongs to
-// exactly one message, so the fate of that message alone says when it can go.
-type shelf struct {
-	*link
-	config jetstream.StreamConfig
-	bucket string
-	opened atomic.Pointer[bucket]
-}
-
-type bucket struct {
-	jetstream.ObjectStore
-	stream jetstream.Stream
-}
-
-func newShelf(l *link, config jetstream.StreamConfig) *shelf {
-	return &shelf{link: l, config: config, bucket: plain(config.Name) + "-objects"}
-}
-
-// The layout of a bucket, which all NATS clients share.
-func (s *shelf) chunkSubject(nuid string) string { return "$O." + s.bucket + ".C." + nuid }
-func (s *shelf) infoSubject(name string) string {
-	return "$O." + s.bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
-}
-
-func (s *shelf) open(ctx context.Context, create bool) (*bucket, error) {
-	if b := s.opened.Load(); b != nil {
-		return b, nil
-	}
-	store, err := s.js.ObjectStore(ctx, s.bucket)
-	if create && errors.Is(err, jetstream.ErrBucketNotFound) {
-		store, err = s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: s.bucket, Storage: s.config.Storage, Replicas: s.config.Replicas})
-	}
-	b := &bucket{ObjectStore: store}
-	if err == nil {
-		b.stream, err = s.js.Stream(ctx, "OBJ_"+s.bucket)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("object bucket %q: %w", s.bucket, err)
-	}
-	s.opened.Store(b)
-	return b, nil
-}
-
-// fits reports whether the stream takes m whole.
-func (s *shelf) fits(m *natsgo.Msg) bool {
-	limit := s.conn.MaxPayload()
-	if s.config.MaxMsgSize > 0 {
-		limit = min(limit, int64(s.config.MaxMsgSize))
-	}
-	size := len(m.Data) + len("NATS/1.0\r\n\r\n")
-	for key, values := range m.Header {
-		for _, value := range values {
-			size += len(key) + len(value) + len(": \r\n")
-		}
-	}
-	return int64(size) <= limit
-}
 
 func transferTime(bytes int) time.Duration {
 	return callTimeout + time.Duration(bytes>>20)*100*time.Millisecond
@@ -167,21 +107,19 @@ func (s *shelf) get(ctx context.Context, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	info, err := s.inspect(ctx, b, name)
+	if err != nil {
+		return nil, fmt.Errorf("object %q: %w", name, err)
+	}
 	object, err := b.Get(ctx, name)
-	if _, old := errors.AsType[*natsgo.APIError](err); old {
-		err = fmt.Errorf("%w: %w", errAgain, err) // Get reads through a consumer, which a cluster may be unable to place just now.
+	// Get reads through a consumer, which a cluster may be unable to place just now, and may ask another replica.
+	if _, old := errors.AsType[*natsgo.APIError](err); old || errors.Is(err, jetstream.ErrObjectNotFound) {
+		err = fmt.Errorf("%w: %w", errAgain, err)
 	}
 	if err != nil {
 		return nil, err
 	}
 	defer object.Close()
-	info, err := object.Info()
-	if err != nil {
-		return nil, err
-	}
-	if info.Size > maxBody {
-		return nil, fmt.Errorf("a message may have up to %d bytes, but object %q has %d", maxBody, name, info.Size)
-	}
 	// Reading on to the end checks the digest.
 	body := make([]byte, info.Size+1)
 	n, err := io.ReadFull(object, body)
@@ -196,50 +134,37 @@ func (s *shelf) get(ctx context.Context, name string) ([]byte, error) {
 	return nil, fmt.Errorf("object %q: %w", name, err)
 }
 
-// remove leaves nothing of an object. Delete would leave a marker for each, without end.
-func (s *shelf) remove(ctx context.Context, name string) error {
-	b, err := s.open(ctx, false)
-	if err != nil {
-		return err
-	}
-	info, err := b.GetInfo(ctx, name)
-	switch {
-	case errors.Is(err, jetstream.ErrObjectNotFound):
-		return nil
-	case err != nil:
-		return err
-	case info.NUID == "" || notPlain.MatchString(info.NUID): // It goes into a subject, where a wildcard would take all objects.
-		return fmt.Errorf("object %q: %w", name, jetstream.ErrBadObjectMeta)
-	}
-	return s.purge(ctx, b, name, info.NUID)
-}
-
-func (s *shelf) purge(ctx context.Context, b *bucket, name, nuid string) error {
-	// The info goes first, so that a late reader is told that the object is gone and does not wait for chunks.
-	if err := b.stream.Purge(ctx, jetstream.WithPurgeSubject(s.infoSubject(name))); err != nil {
-		return err
-	}
-	return b.stream.Purge(ctx, jetstream.WithPurgeSubject(s.chunkSubject(nuid)))
-}
-
-// dropCopy removes the object of a message that the stream took for a duplicate, unless the original is this
-// very message, whose first confirmation was lost.
-func (s *shelf) dropCopy(ctx context.Context, name string, original uint64) error {
-	stream, err := s.js.Stream(ctx, s.config.Name)
-	if err != nil {
-		return err
-	}
-	m, err := stream.GetMsg(ctx, original)
-	switch {
-	case errors.Is(err, jetstream.ErrMsgNotFound):
-		// Gone for good, or not yet on the replica that answered.
-		if stream.CachedInfo().Config.AllowDirect {
-			return nil
+// inspect refuses an object that cannot be read to its end. Get would wait for its chunks until the time is up,
+// which looks like a server that is away, so its message would stop one worker after another.
+func (s *shelf) inspect(ctx context.Context, b *bucket, name string) (*jetstream.ObjectInfo, error) {
+	info, err := b.GetInfo(ctx, name, jetstream.GetObjectInfoShowDeleted())
+	if errors.Is(err, jetstream.ErrObjectNotFound) { // says any replica, which may be behind
+		switch count, failed := b.count(ctx, s.infoSubject(name)); {
+		case failed != nil:
+			return nil, failed
+		case count > 0:
+			return nil, errAgain
 		}
-	case err != nil || m.Header.Get(objectHeader) == name:
-		return err
 	}
-	return s.remove(ctx, name)
+	switch {
+	case err != nil:
+		return nil, err
+	case info.Deleted:
+		return nil, jetstream.ErrObjectNotFound
+	case info.Opts != nil && info.Opts.Link != nil:
+		return nil, errors.New("it is a link: put the body itself")
+	case !sound(info):
+		return nil, jetstream.ErrBadObjectMeta
+	case info.Size > maxBody:
+		return nil, fmt.Errorf("a message may have up to %d bytes, got %d", maxBody, info.Size)
+	case info.Size == 0:
+		return info, nil
+	}
+	count, err := b.count(ctx, s.chunkSubject(info.NUID))
+	if err == nil && count == 0 {
+		err = fmt.Errorf("it has 0 of its %d chunks: give the bucket no limits by which it drops them", info.Chunks)
+	}
+	return info, err
 }
 
 // readAck reads the stream's answer to a publish.

@@ -3,8 +3,11 @@ package nats_test
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"errors"
+	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -147,4 +150,33 @@ func TestASweepTakesOnlyWhatIsOlderThanEveryMessage(t *testing.T) {
 	require.NoError(t, nats.Sweep(t.Context(), s.js, "IN", age))
 	assert.Equal(t, all-orphan, s.stored(objects))
 	assert.Equal(t, [][]byte{noise(2 * payload)}, receive(s, s.in, nats.Bytes()))
+}
+
+// Each of these would have a reader wait for chunks that never come.
+func TestABrokenObjectIsDeadLetteredAndStallsNoWorker(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.keep(s.in)
+	_, err := s.js.CreateObjectStore(t.Context(), jetstream.ObjectStoreConfig{Bucket: "IN-objects"})
+	require.NoError(t, err)
+	cases := []struct{ info, want string }{
+		{`"nuid":"expired","size":10,"chunks":1`, "has 0 of its 1 chunks"},
+		{`"nuid":"a b","size":10,"chunks":1`, "information invalid"},
+		{`"nuid":"x","options":{"link":{"bucket":"IN-objects","name":"2"}}`, "is a link"},
+		{`"nuid":"x","size":1099511627776,"chunks":1`, "may have up to"},
+		{`"nuid":"x","size":"10"`, "information invalid"},
+	}
+	for i, c := range cases {
+		name := strconv.Itoa(i)
+		_, err = s.js.Publish(t.Context(), "$O.IN-objects.M."+base64.URLEncoding.EncodeToString([]byte(name)),
+			fmt.Appendf(nil, `{"name":%q,"bucket":"IN-objects",%s}`, name, c.info))
+		require.NoError(t, err)
+		s.publish(natsgo.Header{"Penstock-Object": {name}}, nil)
+	}
+	s.publish(nil, []byte("good"))
+	assert.Equal(t, [][]byte{[]byte("good")}, receive(s, s.in, nats.Bytes(), nats.Attempts(1)))
+	reasons := s.reasons("IN-dead")
+	for i, c := range cases {
+		assert.Contains(t, reasons[i+1], c.want)
+	}
 }

@@ -20,15 +20,18 @@ const (
 	// A source fetches ahead what the pipeline finished in the last one to two beats, within these bounds.
 	beat       = 50 * time.Millisecond
 	mostAhead  = 512
-	leastHeavy = 4 // so that they are decoded side by side from the start
-	mostHeavy  = 16
+	leastHeavy = 4  // so that they are decoded side by side from the start
+	mostHeavy  = 16 // also the most that are decoded ahead
+
+	// mostBytes bounds a request for many, since large messages may follow small ones.
+	mostBytes = 16 << 20
 )
 
 // puller fetches messages. It speaks the pull protocol itself: nats.go's Messages asks for more as messages
 // are read rather than finished, and its Fetch, when cancelled, strands what is under way until the ack wait is over.
 type puller[T any] struct {
 	*keeper
-	prepare func(*delivery) *decoded[T]
+	prepare func(*decoded[T])
 	inbox   string
 	sub     *natsgo.Subscription
 	closed  chan struct{} // once sub has delivered its last
@@ -46,7 +49,7 @@ type puller[T any] struct {
 	trouble     error
 }
 
-func newPuller[T any](l *link, prepare func(*delivery) *decoded[T]) (*puller[T], error) {
+func newPuller[T any](l *link, prepare func(*decoded[T])) (*puller[T], error) {
 	var config jetstream.ConsumerConfig
 	err := l.starting(func(ctx context.Context) (err error) {
 		config, err = l.findConsumer(ctx)
@@ -104,7 +107,11 @@ func (p *puller[T]) ask() {
 	p.owed, p.asked = batch, time.Now()
 	reply := p.inbox + strconv.Itoa(p.request)
 	p.mu.Unlock()
-	body := fmt.Appendf(nil, `{"batch":%d,"expires":%d}`, batch, min(pullExpiry, cmp.Or(p.config.MaxRequestExpires, pullExpiry)))
+	bytes := 0 // no limit, so that a request for few gets a message of any size
+	if batch > mostHeavy {
+		bytes = min(mostBytes, cmp.Or(p.config.MaxRequestMaxBytes, mostBytes))
+	}
+	body := fmt.Appendf(nil, `{"batch":%d,"max_bytes":%d,"expires":%d}`, batch, bytes, min(pullExpiry, cmp.Or(p.config.MaxRequestExpires, pullExpiry)))
 	_ = p.conn.PublishRequest("$JS.API.CONSUMER.MSG.NEXT."+p.Stream+"."+p.consumer, reply, body) // It is asked again unless it is answered.
 }
 
@@ -172,7 +179,9 @@ func (p *puller[T]) receive(m *natsgo.Msg) {
 		first.reply = d.reply // The server lost track of it, as in a restart. It need not be worked on twice.
 	default:
 		p.held[d.seq] = d
-		p.waiting = append(p.waiting, p.prepare(d))
+		if p.waiting = append(p.waiting, &decoded[T]{delivery: d}); len(p.waiting) <= mostHeavy {
+			p.prepare(p.waiting[len(p.waiting)-1])
+		}
 		p.arrived.ring()
 	}
 }
@@ -185,8 +194,11 @@ func (p *puller[T]) status(m *natsgo.Msg) {
 		return
 	}
 	p.owed = 0
-	switch code, text := m.Header.Get("Status"), m.Header.Get("Description"); code {
-	case "404", "408":
+	switch code, text := m.Header.Get("Status"), m.Header.Get("Description"); {
+	case text == "Message Size Exceeds MaxBytes":
+		p.heavy = true
+		fallthrough
+	case code == "404", code == "408", text == "Batch Completed":
 		p.heard, p.trouble = time.Now(), nil
 		p.room.ring()
 	default: // The next beat asks again.
@@ -201,6 +213,9 @@ func (p *puller[T]) next(ctx context.Context) *decoded[T] {
 		if len(p.waiting) > 0 {
 			w := p.waiting[0]
 			p.waiting[0], p.waiting = nil, p.waiting[1:]
+			if len(p.waiting) >= mostHeavy {
+				p.prepare(p.waiting[mostHeavy-1])
+			}
 			if p.owed == 0 {
 				p.room.ring()
 			}

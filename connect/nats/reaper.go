@@ -5,17 +5,11 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	// orphanAge is by how much an object must be older than every message of its stream for a sweep to take it.
-	orphanAge   = time.Hour
-	sweepPeriod = 10 * time.Minute
-	maxAwaited  = 100_000 // objects that wait for other consumers; more are left to the sweep
-)
+const maxAwaited = 100_000 // objects that wait for other consumers; more are left to the sweep
 
 // reaper removes the objects of messages whose ack the server has confirmed, once no other consumer needs them.
 type reaper struct {
@@ -94,56 +88,8 @@ func (r *reaper) otherConsumers(ctx context.Context) (others []*jetstream.Consum
 			others = append(others, c.CachedInfo())
 		}
 	}
-	leaderless := func(c *jetstream.ConsumerInfo) bool {
-		return c.Cluster != nil && c.Cluster.Replicas != nil && c.Cluster.Leader == ""
-	}
-	if slices.ContainsFunc(others, leaderless) {
+	if slices.ContainsFunc(others, func(c *jetstream.ConsumerInfo) bool { return leaderless(c.Cluster) }) {
 		return nil, errAgain
 	}
 	return others, errors.Join(err, names.Err())
-}
-
-// sweep removes what a process that was killed has left: all that is older, by age, than the stream's first
-// message. An object is stored just before its message, so none of that can have one.
-func (s *shelf) sweep(ctx context.Context, age time.Duration) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*callTimeout)
-	defer cancel()
-	b, err := s.open(ctx, false)
-	if err != nil {
-		return err
-	}
-	stream, err := s.js.Stream(ctx, s.config.Name)
-	if err != nil {
-		return err
-	}
-	info := stream.CachedInfo()
-	cutoff := info.TimeStamp.Add(-age)
-	if info.State.Msgs > 0 {
-		cutoff = info.State.FirstTime.Add(-age)
-	}
-	objects, err := s.js.Stream(ctx, "OBJ_"+s.bucket)
-	if err != nil {
-		return err
-	}
-	state := objects.CachedInfo().State
-	if state.Msgs == 0 || !state.FirstTime.Before(cutoff) {
-		return nil
-	}
-	// Bisect for the first chunk to keep. Asking by subject gives the next one that is still there.
-	low, high := state.FirstSeq, state.LastSeq+1
-	for low < high {
-		middle := low + (high-low)/2
-		switch m, err := b.stream.GetMsg(ctx, middle, jetstream.WithGetMsgSubject("$O."+s.bucket+".>")); {
-		case errors.Is(err, jetstream.ErrMsgNotFound) || err == nil && !m.Time.Before(cutoff):
-			high = middle
-		case err != nil:
-			return err
-		default:
-			low = middle + 1
-		}
-	}
-	if low <= 1 {
-		return nil
-	}
-	return b.stream.Purge(ctx, jetstream.WithPurgeSequence(low))
 }

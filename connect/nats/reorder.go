@@ -16,6 +16,7 @@ import (
 // Reorder puts the frames of each Source back in the order of their Index, which starts at 0. A frame leaves
 // as soon as all before it have. Up to window frames of a source wait for one that is missing, each for at most
 // wait; then the missing ones are given up, and counted as "missing". All leave when the stream ends or is drained.
+// A still, which is a frame with a Name, passes at once.
 //
 // A frame whose place has passed, or is taken, fails with [stage.ErrLate]. After a [Source] it thus ends in the
 // dead-letter subject, unless the stage has an error policy. A source that has had no frame for ten times wait,
@@ -79,6 +80,10 @@ func (r *reorderer) add(item flow.Item[*frame.Frame], now time.Time) {
 	f := item.Value
 	if err := f.Check(); err != nil {
 		r.Fail(f, item.Ticket, err)
+		return
+	}
+	if f.Name != "" {
+		r.out.Push(f, item.Ticket)
 		return
 	}
 	l := r.lanes[f.Source]

@@ -113,3 +113,18 @@ func TestACollectorPutsFramesInOrderAndAcksNoneThatWaits(t *testing.T) {
 	require.NoError(t, run.Wait())
 	assert.Equal(t, upTo(100), got)
 }
+
+// Each file of a folder is a source of its own, with its place in the folder as its index.
+func TestStillsPassAReorderAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCollector(t, 3, time.Hour)
+		still := numbered("photos/cat.jpg", 7)
+		still.Name = "cat.jpg"
+		c.in <- still
+		c.in <- still
+		assert.Equal(t, []int{7, 7}, c.feed(""))
+		c.run.Drain()
+		require.NoError(t, c.run.Wait())
+		assert.Zero(t, counter(c.run.Stats(), "reorder", "missing"))
+	})
+}

@@ -52,6 +52,7 @@ type source[T any] struct {
 	decoding    *crew
 	stem        string
 	redelivered *atomic.Int64
+	crowded     bool // the last suspect could not be given alone
 }
 
 // decoded is what a waiting message becomes.
@@ -91,17 +92,15 @@ func (s *source[T]) produce(ctx context.Context) error {
 	return err
 }
 
-// prepare is called for each message as it arrives, under the puller's lock.
-func (s *source[T]) prepare(d *delivery) *decoded[T] {
-	w := &decoded[T]{delivery: d}
-	if d.heavy() && !s.suspect(d) {
+// prepare is called for each message as it comes near its turn, under the puller's lock.
+func (s *source[T]) prepare(w *decoded[T]) {
+	if w.heavy() && !s.suspect(w.delivery) {
 		w.ready = make(chan struct{})
 		s.decoding.Go(func() {
 			defer close(w.ready)
 			s.decode(s.decoding.ctx, w)
 		})
 	}
-	return w
 }
 
 func (s *source[T]) decode(ctx context.Context, w *decoded[T]) {
@@ -124,11 +123,14 @@ func (s *source[T]) give(ctx context.Context, w *decoded[T]) {
 		s.redelivered.Add(1)
 	}
 	if s.suspect(d) {
-		s.awaitAlone(ctx, 1)
-		if !s.accuse(ctx, d) {
+		// A pipeline that did not empty for the last suspect, as a batch that waits for more, gets no wait for each.
+		alone := s.inPipeline() <= 1 || !s.crowded && s.awaitAlone(ctx, 1)
+		if s.crowded = !alone; !s.accuse(ctx, d) {
 			return
 		}
-		defer s.awaitAlone(ctx, 0)
+		if alone {
+			defer s.awaitAlone(ctx, 0)
+		}
 	}
 	if w.ready == nil {
 		s.decode(ctx, w)
@@ -160,10 +162,11 @@ func (s *source[T]) give(ctx context.Context, w *decoded[T]) {
 
 // awaitAlone waits until no more than that many messages are in the pipeline, so that if the process dies it
 // is known of which. It does not wait for long, since a batch may be waiting for more.
-func (s *source[T]) awaitAlone(ctx context.Context, most int) {
-	for start := time.Now(); s.inPipeline() > most && time.Since(start) < min(s.config.AckWait, 5*time.Second); {
-		if s.n.Sleep(ctx, time.Millisecond) != nil {
-			return
+func (s *source[T]) awaitAlone(ctx context.Context, most int) bool {
+	for start := time.Now(); s.inPipeline() > most; {
+		if time.Since(start) >= min(s.config.AckWait, 5*time.Second) || s.n.Sleep(ctx, time.Millisecond) != nil {
+			return false
 		}
 	}
+	return true
 }

@@ -178,3 +178,32 @@ func TestWorkersThatStartTogetherShareOneStreamAndConsumer(t *testing.T) {
 	require.NoError(t, errors.Join(errs...))
 	assert.EqualValues(t, 200, seen.Load())
 }
+
+// Quick small messages make a source ask for many at once, and it cannot know that large ones are next.
+func TestLargeMessagesAfterSmallOnesAreNotAllTakenAtOnce(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.keep(s.in, func(c *jetstream.StreamConfig) { c.Storage = jetstream.MemoryStorage })
+	const small, large = 1500, 40
+	for _, size := range []int{20_000, 1_000_000} {
+		send(s, s.in, nats.Bytes(), slices.Concat(make([][]byte, small), slices.Repeat([][]byte{make([]byte, size)}, large))...)
+		var decoded atomic.Int64
+		codec := nats.Codec[int]{Decode: func(m nats.Message) (int, error) {
+			if len(m.Body) > 0 {
+				decoded.Add(1)
+			}
+			return len(m.Body), nil
+		}}
+		g := newGate()
+		run := s.start(nats.Source(s.in, codec, never, briefly, nats.Consumer("c")).Via(stage.Filter(func(n int) bool { return n > 0 })).To(behind[int](g)))
+		s.awaitGate(g)
+		time.Sleep(200 * time.Millisecond)
+		assert.LessOrEqual(t, decoded.Load(), int64(17), "decoded ahead")
+		if info := s.consumer("IN", "c"); size == 1_000_000 {
+			assert.GreaterOrEqual(t, info.NumPending, uint64(large-33), "left to other workers")
+		}
+		g.open()
+		require.NoError(t, run.Wait())
+		assert.EqualValues(t, large, decoded.Load())
+	}
+}

@@ -1,0 +1,140 @@
+package nats
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"sync/atomic"
+
+	natsgo "github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// shelf is a stream with the bucket that holds the bodies which are too large for it. Each object belongs to
+// exactly one message, so the fate of that message alone says when it can go.
+type shelf struct {
+	*link
+	config jetstream.StreamConfig
+	bucket string
+	opened atomic.Pointer[bucket]
+}
+
+type bucket struct {
+	jetstream.ObjectStore
+	stream jetstream.Stream
+}
+
+// count asks the bucket's leader how many messages a subject has.
+func (b *bucket) count(ctx context.Context, subject string) (uint64, error) {
+	info, err := b.stream.Info(ctx, jetstream.WithSubjectFilter(subject))
+	switch {
+	case err != nil:
+		return 0, err
+	case leaderless(info.Cluster):
+		return 0, errAgain
+	}
+	return info.State.Subjects[subject], nil
+}
+
+func leaderless(c *jetstream.ClusterInfo) bool {
+	return c != nil && c.Replicas != nil && c.Leader == ""
+}
+
+func newShelf(l *link, config jetstream.StreamConfig) *shelf {
+	return &shelf{link: l, config: config, bucket: plain(config.Name) + "-objects"}
+}
+
+// The layout of a bucket, which all NATS clients share.
+func (s *shelf) chunkSubject(nuid string) string { return "$O." + s.bucket + ".C." + nuid }
+func (s *shelf) infoSubject(name string) string {
+	return "$O." + s.bucket + ".M." + base64.URLEncoding.EncodeToString([]byte(name))
+}
+
+func (s *shelf) open(ctx context.Context, create bool) (*bucket, error) {
+	if b := s.opened.Load(); b != nil {
+		return b, nil
+	}
+	store, err := s.js.ObjectStore(ctx, s.bucket)
+	if create && errors.Is(err, jetstream.ErrBucketNotFound) {
+		store, err = s.js.CreateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: s.bucket, Storage: s.config.Storage, Replicas: s.config.Replicas})
+	}
+	b := &bucket{ObjectStore: store}
+	if err == nil {
+		b.stream, err = s.js.Stream(ctx, "OBJ_"+s.bucket)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("object bucket %q: %w", s.bucket, err)
+	}
+	s.opened.Store(b)
+	return b, nil
+}
+
+// fits reports whether the stream takes m whole.
+func (s *shelf) fits(m *natsgo.Msg) bool { return s.spare(m) >= 0 }
+
+// spare returns by how many bytes m may grow before it is too large for the stream.
+func (s *shelf) spare(m *natsgo.Msg) int {
+	limit := s.conn.MaxPayload()
+	if s.config.MaxMsgSize > 0 {
+		limit = min(limit, int64(s.config.MaxMsgSize))
+	}
+	size := len(m.Data) + len("NATS/1.0\r\n\r\n")
+	for key, values := range m.Header {
+		for _, value := range values {
+			size += len(key) + len(value) + len(": \r\n")
+		}
+	}
+	return int(limit) - size
+}
+
+// sound reports whether the name of an object's chunks may go into a subject, where a wildcard would take all objects.
+func sound(info *jetstream.ObjectInfo) bool {
+	return info.NUID != "" && !notPlain.MatchString(info.NUID)
+}
+
+// remove leaves nothing of an object. Delete would leave a marker for each, without end.
+func (s *shelf) remove(ctx context.Context, name string) error {
+	b, err := s.open(ctx, false)
+	if err != nil {
+		return err
+	}
+	info, err := b.GetInfo(ctx, name)
+	switch {
+	case errors.Is(err, jetstream.ErrObjectNotFound):
+		return nil
+	case err != nil:
+		return err
+	case !sound(info):
+		return fmt.Errorf("object %q: %w", name, jetstream.ErrBadObjectMeta)
+	}
+	return s.purge(ctx, b, name, info.NUID)
+}
+
+func (s *shelf) purge(ctx context.Context, b *bucket, name, nuid string) error {
+	// The info goes first, so that a late reader is told that the object is gone and does not wait for chunks.
+	if err := b.stream.Purge(ctx, jetstream.WithPurgeSubject(s.infoSubject(name))); err != nil {
+		return err
+	}
+	return b.stream.Purge(ctx, jetstream.WithPurgeSubject(s.chunkSubject(nuid)))
+}
+
+// dropCopy removes the object of a message that the stream took for a duplicate, unless the original is this
+// very message, whose first confirmation was lost.
+func (s *shelf) dropCopy(ctx context.Context, name string, original uint64) error {
+	stream, err := s.js.Stream(ctx, s.config.Name)
+	if err != nil {
+		return err
+	}
+	m, err := stream.GetMsg(ctx, original)
+	switch {
+	case errors.Is(err, jetstream.ErrMsgNotFound):
+		// Gone for good, or not yet on the replica that answered.
+		if stream.CachedInfo().Config.AllowDirect {
+			return nil
+		}
+	case err != nil || m.Header.Get(objectHeader) == name:
+		return err
+	}
+	return s.remove(ctx, name)
+}
