@@ -22,7 +22,7 @@ func sinks() []Component {
 	})
 	compressed := define(sinkRole, "file", doc, pictures, nil, func(c fileSink, _ *site) (piece, error) {
 		if !c.takesAnyPicture() {
-			return piece{sink: anySink(media.Decode(c.options()...).To(media.Create(c.Path, c.options()...)))}, nil
+			return piece{sink: anySink(media.Decode(c.codecLimits.options()...).To(media.Create(c.Path, c.options()...)))}, nil
 		}
 		return piece{sink: anySink(media.CreatePictures(c.Path, c.options()...))}, nil
 	})

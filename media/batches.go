@@ -17,7 +17,7 @@ import (
 // CreateBatches returns the sink that writes each batch as one array to dir/*.npy, from 000001.npy onward.
 // For any other y it writes the frames of the batches as [Create] does.
 func CreateBatches(y string, opts ...Option) pipeline.Sink[[]*frame.Frame] {
-	o := collect(opts)
+	o := collect(opts, creating...)
 	if t := parseTarget(y, o); t.folder && t.codec == npyCodec {
 		batch := func(frames []*frame.Frame) []*frame.Frame { return frames }
 		return pipeline.Sink[[]*frame.Frame](flow.Into(arrayStage(o, batch, true), t.pictureSink(o)))

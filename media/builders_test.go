@@ -108,8 +108,18 @@ func grayPNG(w, h int, depth, interlace byte, rows ...byte) []byte {
 }
 
 func floatTIFF() []byte {
-	b := []byte("II*\x00\x08\x00\x00\x00\x05\x00")
-	for _, entry := range [][2]uint16{{256, 1}, {257, 1}, {258, 32}, {262, 1}, {339, 3}} {
+	return tiffOf("", [][2]uint16{{256, 1}, {257, 1}, {258, 32}, {262, 1}, {339, 3}})
+}
+
+// faxTIFF has 8x8 pixels in Group 4, each row one run of "white".
+func faxTIFF(photometric uint16) []byte {
+	return tiffOf("\xff\x00\x10\x01", [][2]uint16{{256, 8}, {257, 8}, {258, 1}, {259, 4}, {262, photometric}, {273, 8}, {278, 8}, {279, 4}})
+}
+
+// tiffOf puts the strip at offset 8, before the tags.
+func tiffOf(strip string, tags [][2]uint16) []byte {
+	b := slices.Concat([]byte{'I', 'I', '*', 0, byte(8 + len(strip)), 0, 0, 0}, []byte(strip), []byte{byte(len(tags)), 0})
+	for _, entry := range tags {
 		b = append(binary.LittleEndian.AppendUint16(b, entry[0]), 3, 0, 1, 0, 0, 0, byte(entry[1]), 0, 0, 0)
 	}
 	return append(b, 0, 0, 0, 0)

@@ -88,8 +88,8 @@ func (s *source) recognise(in content) (*clip, error) {
 		return s.y4m(in)
 	case isMJPEG(in.name) && (codec == "" || codec == still.JPEG), isMultipart(head):
 		return s.mjpeg(mjpeg.NewSplitter(in.Reader, s.maxBytes()), nil), nil
-	case codec == still.JPEG && still.ByName(in.name) == "":
-		return s.jpegs(in)
+	case (codec == still.JPEG || codec == still.PNG) && still.ByName(in.name) == "":
+		return s.pictures(in)
 	case codec == "" && (still.ByName(in.name) == "" || isContainer(head)):
 		return nil, errNeedsFFmpeg
 	}
@@ -107,9 +107,10 @@ func isMultipart(head []byte) bool {
 
 // isContainer recognises mp4, Matroska and AVI, for a video that is named like a picture.
 func isContainer(head []byte) bool {
-	return bytes.Index(head, []byte("ftyp")) == 4 || bytes.HasPrefix(head, []byte("\x1a\x45\xdf\xa3")) ||
-		bytes.Index(head, []byte("AVI ")) == 8
+	return isMP4(head) || bytes.HasPrefix(head, []byte("\x1a\x45\xdf\xa3")) || bytes.Index(head, []byte("AVI ")) == 8
 }
+
+func isMP4(head []byte) bool { return bytes.Index(head, []byte("ftyp")) == 4 }
 
 func (s *source) single(data []byte, name string) (*clip, error) {
 	if s.start > 0 || s.end > 0 {
@@ -126,8 +127,8 @@ func (s *source) single(data []byte, name string) (*clip, error) {
 	}}, nil
 }
 
-// jpegs reads input that starts with a JPEG and whose name does not say whether more follow.
-func (s *source) jpegs(in content) (*clip, error) {
+// pictures reads input that starts with a JPEG or a PNG and whose name does not say whether more follow.
+func (s *source) pictures(in content) (*clip, error) {
 	splitter := mjpeg.NewSplitter(in.Reader, s.maxBytes())
 	first, err := splitter.Next()
 	if err != nil {
@@ -205,7 +206,7 @@ func (s *source) play(c *clip) error {
 		case err == nil && p.Time < s.start && s.start > 0:
 			s.feed.Release(p)
 		case err == nil && (s.end == 0 || p.Time < s.end):
-			if !s.give(p) {
+			if !s.feed.Give(s.numbered(p), nil) {
 				return nil
 			}
 		case err == nil || errors.Is(err, io.EOF):
@@ -228,7 +229,7 @@ func (s *source) played(damage error) error {
 	return errors.New("it has no frames")
 }
 
-func (s *source) give(p Picture) bool {
+func (s *source) numbered(p Picture) Picture {
 	p.Source, p.Index = s.name, s.given
 	if p.decoded != nil {
 		p.decoded.Meta = p.Meta
@@ -236,5 +237,5 @@ func (s *source) give(p Picture) bool {
 	if s.given++; s.Total.Load() == int64(s.given-1) && s.given > 1 {
 		s.Total.Add(1) // the estimate was short
 	}
-	return s.feed.Give(p, nil)
+	return p
 }

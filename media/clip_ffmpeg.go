@@ -3,11 +3,11 @@ package media
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
 	"github.com/penstock-go/penstock/media/internal/ffmpeg"
+	"github.com/penstock-go/penstock/media/internal/still"
 )
 
 func (s *source) ffmpeg(ctx context.Context, in ffmpeg.Input) (*clip, error) {
@@ -53,7 +53,9 @@ func (s *source) noteFacts(facts ffmpeg.Facts) {
 }
 
 // ffmpegPipe passes on a stream whose start has been read already. stop ends a read of r that waits.
-func (s *source) ffmpegPipe(ctx context.Context, r io.Reader, stop func()) (*clip, error) {
+func (s *source) ffmpegPipe(ctx context.Context, r content, stop func()) (*clip, error) {
+	head, _ := r.Peek(still.SniffBytes) // buffered already
+	mp4 := isMP4(head)
 	stdin, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -72,8 +74,8 @@ func (s *source) ffmpegPipe(ctx context.Context, r io.Reader, stop func()) (*cli
 	next, closeDecoder := c.next, c.close
 	c.next = func() (Picture, error) {
 		p, err := next()
-		if err != nil && s.given == 0 && !errors.Is(err, io.EOF) {
-			err = fmt.Errorf("%w; an mp4 with its index at the end must be given as a file, not through a pipe", err)
+		if mp4 && s.given == 0 && ffmpeg.Unreadable(err) {
+			err = errors.New("an mp4 that is damaged or has its index at the end cannot be read from a pipe: give it as a file")
 		}
 		return p, err
 	}

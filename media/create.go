@@ -33,7 +33,7 @@ import (
 //
 // It takes [FPS] and the options of [Encode].
 func Create(y string, opts ...Option) pipeline.Sink[*frame.Frame] {
-	o := collect(opts)
+	o := collect(opts, creating...)
 	t := parseTarget(y, o)
 	var sink flow.Sink[*frame.Frame]
 	switch {
@@ -50,7 +50,7 @@ func Create(y string, opts ...Option) pipeline.Sink[*frame.Frame] {
 // CreatePictures is [Create] without the encoding, for a folder, one picture, x.mjpeg or "-". The bytes are
 // written as they are, so a picture in another format than y asks for is an error.
 func CreatePictures(y string, opts ...Option) pipeline.Sink[Picture] {
-	o := collect(opts)
+	o := collect(opts, creating...)
 	t := parseTarget(y, o)
 	o.require(t.codec == "" || t.codec == still.PNG || t.codec == still.JPEG,
 		"%s: this kind of file is made of frames: use media.Decode and media.Create", label(y))
@@ -93,6 +93,8 @@ func parseTarget(y string, o *options) target {
 		t.path, t.folder, t.ext = cmp.Or(dir, "."), true, ext
 		o.require(t.codec != "" && t.codec != mp4Codec && t.codec != y4mCodec && !isMJPEG(name),
 			"%s: a folder takes *.png, *.jpg or *.npy", label(y))
+	case t.codec != "" && (name[0] == '*' || strings.HasSuffix(name, "*"+ext)):
+		o.require(false, "%s: a * stands for the whole name, as in dir/*.png", label(y))
 	case t.codec == "":
 		t.folder, t.unsure = true, ext != "" && ext != name && ext != "."
 	}
@@ -116,6 +118,8 @@ func (t target) check() error {
 	case t.path == "-" && isTerminal(os.Stdout):
 		return errors.New("it is a terminal: pipe it to a program, or name a file")
 	case t.path == "-":
+	case unexpanded(t.path):
+		return errTilde
 	case t.unsure && (err != nil || !info.IsDir()):
 		return fmt.Errorf("cannot write %s files: %s", filepath.Ext(t.path), outputHint)
 	case err == nil && t.folder && !info.IsDir():

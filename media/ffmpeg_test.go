@@ -106,7 +106,7 @@ func TestFramesThatAreLeftKeepTheirTimesAndStillsGetSome(t *testing.T) {
 	some := stage.Filter(func(f *frame.Frame) bool { return slices.Contains([]int{2, 3, 9}, f.Index) })
 	require.NoError(t, media.Pattern(32, 18, 10, 10).Via(some).To(media.Create(out)).Run(t.Context()))
 	assert.Equal(t, []int{0, 100, 700}, each(open(t, out), millis))
-	require.NoError(t, convert(t, folderOf(t, "a.png", "b.png", "c.png"), out, media.FPS(2)).err)
+	require.NoError(t, media.Open(folderOf(t, "a.png", "b.png", "c.png")).To(media.Create(out, media.FPS(2))).Run(t.Context()))
 	assert.Equal(t, []int{0, 500, 1000}, each(open(t, out), millis))
 }
 
@@ -143,6 +143,7 @@ func TestATruncatedVideoGivesItsFramesThenAnError(t *testing.T) {
 			o := gather(t, media.Open(put(t, t.TempDir(), file, data[:len(data)*2/3])))
 			assert.InDelta(t, 62, len(o.frames), 20)
 			assert.ErrorContains(t, o.err, file+": the video is truncated")
+			assert.NotContains(t, fmt.Sprint(o.err), "showinfo")
 		})
 	}
 }
@@ -196,4 +197,18 @@ func TestWithoutFFmpegAnMP4SaysWhatToInstall(t *testing.T) {
 	assert.Empty(t, list(t, dir))
 	assert.ErrorContains(t, gather(t, media.Open(put(t, dir, "a.mp4", []byte("\x00\x00\x00\x18ftypisom")))).err, "apt install ffmpeg")
 	assert.NoError(t, media.Pattern(8, 8, 1, 30).To(media.Create(dir+"/x.y4m")).Run(t.Context()))
+}
+
+func TestTimesInMillisecondsKeepAConstantRate(t *testing.T) {
+	t.Parallel()
+	out := filepath.Join(t.TempDir(), "x.mp4")
+	require.NoError(t, convert(t, ffmpeg(t, "a.mkv", "-f lavfi -i testsrc2=s=64x48:r=30000/1001:d=0.5"), out).err)
+	assert.Equal(t, "30000/1001", probe(t, out)["avg_frame_rate"])
+}
+
+func TestWhatIsNoVideoIsSaidPlainly(t *testing.T) {
+	t.Parallel()
+	testenv.Program(t, "ffmpeg")
+	err := gather(t, media.Open(put(t, t.TempDir(), "a.doc", []byte("hello")))).err
+	assert.ErrorContains(t, err, "a.doc: it is not a picture, nor a video that ffmpeg can open")
 }

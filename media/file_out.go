@@ -53,7 +53,7 @@ func (out *output) wrote(err error) error {
 
 func (out *output) explain(err error) error {
 	if errors.Is(err, syscall.EPIPE) {
-		err = fmt.Errorf("the program that reads it has closed it: %w", err)
+		err = fmt.Errorf("the program that reads it has closed it: %w", syscall.EPIPE)
 	}
 	return named(out.name(), err)
 }

@@ -72,11 +72,14 @@ func (s *source) folder(ctx context.Context, paths []string) error {
 			s.feed.Give(s.still(data, path, filepath.Base(path)), ticket)
 		}
 	}
-	if s.Total.Load() == 0 {
-		return named(s.name, fmt.Errorf("it has no pictures (%s passed over; subfolders and videos are not read)",
-			plural(s.Counter("passed over").Load(), "file")))
+	switch others := s.Counter("passed over").Load(); {
+	case s.Total.Load() > 0:
+		return nil
+	case others == 0:
+		return named(s.name, errors.New("it is empty, and has no pictures"))
+	default:
+		return named(s.name, fmt.Errorf("it has no pictures (%s passed over; subfolders and videos are not read)", plural(others, "file")))
 	}
-	return nil
 }
 
 func (s *source) still(data []byte, from, name string) Picture {

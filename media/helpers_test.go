@@ -186,7 +186,7 @@ func write(t testing.TB, y string, frames ...*frame.Frame) outcome {
 }
 
 func convert(t testing.TB, x, y string, opts ...media.Option) outcome {
-	return execute(t, media.Open(x, opts...).To(media.Create(y, opts...)))
+	return execute(t, media.Open(x, opts...).To(media.Create(y)))
 }
 
 func in(f *frame.Frame, l frame.Layout) *frame.Frame {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
-	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/media/internal/mjpeg"
 )
 
@@ -103,7 +102,7 @@ func (r *remote) connection(ctx context.Context) (err error) {
 	if r.since.IsZero() && (c.endless == nil || !c.endless()) {
 		return r.download(c, first, watchdog)
 	}
-	return r.follow(c, first, watchdog)
+	return r.follow(ctx, c, first, watchdog)
 }
 
 // intact returns the next frame that is not damaged.
@@ -135,27 +134,32 @@ func (r *remote) download(c *clip, first Picture, watchdog *time.Timer) error {
 }
 
 // follow gives the frames of a live clip, from p on. Their times go on across connections.
-func (r *remote) follow(c *clip, p Picture, watchdog *time.Timer) (err error) {
+func (r *remote) follow(ctx context.Context, c *clip, p Picture, watchdog *time.Timer) (err error) {
 	if r.start > 0 || r.end > 0 {
 		r.feed.Release(p)
 		return permanent{errNotVideo}
 	}
 	if r.since.IsZero() {
-		r.since, r.feed = time.Now(), flow.NewFeed(r.Node, r.out, liveQueue)
+		r.since = time.Now()
 	}
 	r.Note("state", "live")
 	r.Note("connection", "")
+	connected, before := time.Now(), r.given
 	// Frames that a server had buffered come at once, and can take the times ahead of the clock.
 	for offset := max(time.Since(r.since), r.last+p.Duration) - p.Time; err == nil; p, err = r.intact(c) {
-		watchdog.Reset(r.silence)
+		watchdog.Stop() // a wait for the pipeline is not silence
 		r.Total.Store(0)
-		if p.Time += offset; c.untimed {
+		p.Time += offset
+		period := p.Time - r.last
+		if c.untimed {
 			p.Meta = frame.Meta{Time: time.Since(r.since)}
+			period = time.Since(connected) / time.Duration(1+r.given-before)
 		}
 		p.Captured, p.live, r.last = time.Now(), true, p.Time
-		if !r.give(p) {
+		if !r.feed.giveLive(ctx, r.numbered(p), period) {
 			return context.Canceled
 		}
+		watchdog.Reset(r.silence)
 	}
 	return err
 }

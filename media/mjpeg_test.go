@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/media"
 )
 
@@ -50,4 +51,16 @@ func TestMJPEGIsWrittenAsOneJPEGAfterTheOther(t *testing.T) {
 	write(t, path, timedFrames(t, 0, 40, 80)...)
 	assert.Equal(t, 3, bytes.Count(content(t, path), []byte("\xff\xd8\xff")))
 	assertCorners(t, open(t, path)[2], 1, shade(40))
+}
+
+func TestPicturesThatFollowEachOtherInAStreamAreAllRead(t *testing.T) {
+	a, b, c := pngOf(t, flat(4, 4, red)), jpegOf(t, flat(8, 8, green)), pngOf(t, flat(2, 2, blue))
+	width := func(f *frame.Frame) int { return f.Width }
+	assert.Equal(t, []int{4, 8, 2, 4}, each(open(t, put(t, t.TempDir(), "piped", slices.Concat(a, b, c, a))), width))
+	assert.Equal(t, []int{8, 4}, each(open(t, put(t, t.TempDir(), "piped", slices.Concat(b, a))), width))
+	assert.Equal(t, "png", openOne(t, put(t, t.TempDir(), "piped", slices.Concat(a, []byte("\n")))).Codec, "one stays a still")
+
+	o := gather(t, media.Open(put(t, t.TempDir(), "piped", slices.Concat(a, c[:len(c)-5]))))
+	assert.Len(t, o.frames, 1)
+	assert.ErrorContains(t, o.err, "truncated")
 }

@@ -22,18 +22,15 @@ import (
 //
 // It takes [Start], [End], [KeepGoing], [FPS], [Silence], [Patience] and the options of [Decode].
 func Open(x string, opts ...Option) pipeline.Stream[*frame.Frame] {
-	o := collect(opts)
+	o := collect(opts, opening...)
 	o.input = x
 	return pipeline.Stream[*frame.Frame](flow.Via(read(x, o, true), decodeStage(o)))
 }
 
 // OpenPictures is [Open] without the decoding, for pictures and MJPEG. Other video is an error.
 func OpenPictures(x string, opts ...Option) pipeline.Stream[Picture] {
-	return pipeline.Stream[Picture](read(x, collect(opts), false))
+	return pipeline.Stream[Picture](read(x, collect(opts, opening...), false))
 }
-
-// liveQueue is how many frames of a live source wait before the oldest is dropped.
-const liveQueue = 2
 
 // source is one run's reading of one input.
 type source struct {
@@ -42,8 +39,7 @@ type source struct {
 	x      string
 	name   string // x as people may see it
 	frames bool   // video that is not made of pictures is welcome
-	out    flow.Out[Picture]
-	feed   *flow.Feed[Picture]
+	feed   *outlet[Picture]
 	given  int
 }
 
@@ -51,13 +47,15 @@ func read(x string, o *options, frames bool) flow.Stream[Picture] {
 	o.require(x != "", "the input's path is empty")
 	step := o.step("read")
 	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
-		s := &source{options: o, Node: n, x: x, name: inputName(x), frames: frames, out: flow.Output[Picture](n, 0)}
+		s := &source{options: o, Node: n, x: x, name: inputName(x), frames: frames}
 		produce, err := s.plan()
 		if err != nil {
 			return nil, named(s.name, err)
 		}
-		s.feed = flow.NewFeed(n, s.out, 0)
-		n.Go(func() { s.feed.Run(produce) }, func() { s.feed.End() })
+		openOutlet(n, func(ctx context.Context, feed *outlet[Picture]) error {
+			s.feed = feed
+			return produce(ctx)
+		})
 		return nil, nil
 	}
 	return flow.Junction[Picture](step, 1)[0]
@@ -83,12 +81,25 @@ func (s *source) plan() (func(context.Context) error, error) {
 		return s.planRemote(s.camera), nil
 	case err == nil && !info.IsDir():
 		return s.file, nil
+	case err != nil && unexpanded(s.x):
+		return nil, errTilde
 	case err != nil && urlScheme.MatchString(s.x):
 		return s.planURL()
 	case err == nil || disk.IsGlob(s.x):
 		return s.planFolder(err != nil)
 	}
 	return nil, err
+}
+
+var errTilde = errors.New("only a shell knows what ~ is, and not within quotes: write ${HOME} in double quotes, or the whole path")
+
+// unexpanded reports whether a path starts with a ~ that was meant as the home folder.
+func unexpanded(path string) bool {
+	if first, _, _ := strings.Cut(filepath.ToSlash(path), "/"); first != "~" {
+		return false
+	}
+	_, err := os.Stat("~")
+	return err != nil
 }
 
 func ledger(n *flow.Node) *disk.Ledger { return flow.Shared[disk.Ledger](n) }

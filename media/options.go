@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
@@ -12,8 +13,21 @@ import (
 	"github.com/penstock-go/penstock/media/internal/still"
 )
 
-// An Option adjusts a source, a sink or a codec. Each says where it applies, and does nothing elsewhere.
-type Option func(*options)
+// An Option adjusts a source, a sink or a codec. Each of those lists the ones that it takes, and another is
+// an error. The zero Option changes nothing.
+type Option struct {
+	name  string
+	apply func(*options)
+}
+
+// The options that go with each job.
+var (
+	decoding = []string{"MaxPixels", "Memory", "Workers"}
+	encoding = []string{"JPEG", "PNG", "Quality", "Memory", "Workers"}
+	coding   = slices.Concat(decoding, encoding)
+	opening  = slices.Concat(decoding, []string{"Start", "End", "KeepGoing", "FPS", "Silence", "Patience"})
+	creating = slices.Concat(encoding, []string{"FPS"})
+)
 
 type options struct {
 	start, end        time.Duration
@@ -29,14 +43,14 @@ type options struct {
 	err               error
 }
 
-func collect(opts []Option) *options {
+func collect(opts []Option, allowed ...string) *options {
 	o := &options{
 		silence: 5 * time.Second, patience: 10 * time.Second, rate: frame.Rate{Num: 25, Den: 1},
 		maxPixels: limit.Pixels, memory: 512 << 20, workers: runtime.GOMAXPROCS(0), quality: 90,
 	}
 	for _, opt := range opts {
-		if o.require(opt != nil, "an option is nil") {
-			opt(o)
+		if opt.apply != nil && o.require(slices.Contains(allowed, opt.name), "it does not take the option %s", opt.name) {
+			opt.apply(o)
 		}
 	}
 	o.require(o.end == 0 || o.end > o.start, "end must be after start, got %v and %v", o.end, o.start)
@@ -58,91 +72,91 @@ func (o *options) maxBytes() int { return o.maxPixels*8 + 16<<20 }
 
 // Start makes [Open] leave out the frames of a video before this time. Frames keep their times.
 func Start(t time.Duration) Option {
-	return func(o *options) {
+	return Option{"Start", func(o *options) {
 		o.start = t
 		o.require(t >= 0, "start must not be negative, got %v", t)
-	}
+	}}
 }
 
 // End makes [Open] leave out the frames of a video from this time on. 0 means the video's own end.
-func End(t time.Duration) Option { return func(o *options) { o.end = t } }
+func End(t time.Duration) Option { return Option{"End", func(o *options) { o.end = t }} }
 
 // KeepGoing makes [Open] go on past a file of a folder or glob that cannot be read or processed. The
 // failure is counted and reported, and does not end the run. Errors such as a full disk still do.
-func KeepGoing() Option { return func(o *options) { o.keepGoing = true } }
+func KeepGoing() Option { return Option{"KeepGoing", func(o *options) { o.keepGoing = true }} }
 
 // MaxPixels makes [Open] and [Decode] refuse a larger picture by its header, with [ErrTooLarge]. The default
 // is 256 million.
 func MaxPixels(n int) Option {
-	return func(o *options) {
+	return Option{"MaxPixels", func(o *options) {
 		o.maxPixels = min(n, limit.Most)
 		o.require(n > 0, "max_pixels must be positive, got %d", n)
-	}
+	}}
 }
 
 // Memory limits the decoded bytes of the pictures that are being decoded, or encoded, or wait for their turn
 // to leave. A picture that is larger goes through alone. The default is 512 MiB.
 func Memory(bytes int64) Option {
-	return func(o *options) {
+	return Option{"Memory", func(o *options) {
 		o.memory = bytes
 		o.require(bytes > 0, "memory must be positive, got %d", bytes)
-	}
+	}}
 }
 
 // Workers sets how many pictures are decoded or encoded at once. The default is one for each core.
 func Workers(n int) Option {
-	return func(o *options) {
+	return Option{"Workers", func(o *options) {
 		o.workers = n
 		o.require(n > 0 && n <= 4096, "workers must be from 1 to 4096, got %d", n)
-	}
+	}}
 }
 
 // Quality sets the quality of the JPEG that [Create] and [Encode] write, from 1 to 100. The default is 90.
 func Quality(q int) Option {
-	return func(o *options) {
+	return Option{"Quality", func(o *options) {
 		o.quality = q
 		o.require(q >= 1 && q <= 100, "quality must be from 1 to 100, got %d", q)
-	}
+	}}
 }
 
 // JPEG makes [Encode] write JPEG, and [Create] too where the output's name leaves the choice.
-func JPEG() Option { return func(o *options) { o.codec = still.JPEG } }
+func JPEG() Option { return Option{"JPEG", func(o *options) { o.codec = still.JPEG }} }
 
 // PNG makes [Encode] write PNG, and [Create] too where the output's name leaves the choice.
-func PNG() Option { return func(o *options) { o.codec = still.PNG } }
+func PNG() Option { return Option{"PNG", func(o *options) { o.codec = still.PNG }} }
 
 // FPS sets the frame rate where nothing else does: for [Open] that of an MJPEG file, and for [Create] that
 // of a video made from stills. The default is 25.
 func FPS(perSecond float64) Option {
-	return func(o *options) {
+	return Option{"FPS", func(o *options) {
 		rate, err := rateOf(perSecond)
 		if o.require(err == nil, "%w", err) {
 			o.rate = rate
 		}
-	}
+	}}
 }
 
 // Silence sets how long a camera or a server may send nothing before [Open] takes the connection for lost.
 // A new connection has three times as long for its first frame. The default is 5 seconds.
 func Silence(d time.Duration) Option {
-	return func(o *options) {
+	return Option{"Silence", func(o *options) {
 		o.silence = min(d, math.MaxInt64/firstFrameFactor)
 		o.require(d > 0, "silence must be positive, got %v", d)
-	}
+	}}
 }
 
 // Patience sets how long [Open] keeps trying a camera or a URL that has never given a frame; 0 means for
 // ever. The default is 10 seconds. A live source that has worked once is tried for as long as the run lasts.
 func Patience(d time.Duration) Option {
-	return func(o *options) {
+	return Option{"Patience", func(o *options) {
 		o.patience = d
 		o.require(d >= 0, "patience must not be negative, got %v", d)
-	}
+	}}
 }
 
 // Realtime makes [Pattern] live, like a camera: frames come at their rate, and old ones are dropped if the
 // pipeline is slower.
-func Realtime() Option { return func(o *options) { o.realtime = true } }
+func Realtime() Option { return Option{"Realtime", func(o *options) { o.realtime = true }} }
 
 // rateOf returns a rate as a fraction, and takes 29.97 and its kin for the exact ones that they stand for.
 func rateOf(perSecond float64) (frame.Rate, error) {

@@ -93,7 +93,6 @@ func TestBadOptionsAreErrorsThatNameTheStage(t *testing.T) {
 		`"read": start must not`:            media.Open("a", media.Start(-1)),
 		`"read": max_pixels must`:           media.Open("a", media.MaxPixels(0)),
 		`"read": workers must`:              media.Open("a", media.Workers(-1)),
-		`"read": an option is nil`:          media.Open("a", nil),
 		`"pattern": fps must`:               media.Pattern(8, 8, 1, math.NaN()),
 		`"pattern": width and height must`:  media.Pattern(0, 8, 1, 30),
 		`"pattern": frames must`:            media.Pattern(8, 8, -1, 30),
@@ -172,4 +171,21 @@ func TestSamplesKeepTheirValuesAndTheLastShortBlock(t *testing.T) {
 	assert.ErrorContains(t, odd.To(media.CreateSamples[int16](dir+"/out.s16")).Run(t.Context()), "ends within a sample")
 	assert.Equal(t, raw[:6], content(t, dir, "out.partial.s16"))
 	assert.ErrorContains(t, odd.To(media.CreateSamples[int16](dir+"/odd.s16")).Run(t.Context()), "also an input")
+}
+
+func TestWhatAShellWouldHaveExpandedMakesNoFile(t *testing.T) {
+	t.Chdir(t.TempDir())
+	for y, want := range map[string]string{"~/small/*.jpg": "${HOME}", "~/x.y4m": "${HOME}", "out/*-small.png": "the whole name"} {
+		assert.ErrorContains(t, media.Pattern(8, 8, 1, 30).To(media.Create(y)).Run(t.Context()), want)
+	}
+	assert.ErrorContains(t, gather(t, media.Open("~/photos/*.jpg")).err, "${HOME}")
+	assert.Empty(t, list(t, "."))
+	require.NoError(t, os.Mkdir("~", 0o777))
+	assert.NoError(t, media.Pattern(8, 8, 1, 30).To(media.Create("~/x.png")).Run(t.Context()), "a folder of that name")
+}
+
+func TestAnOptionInTheWrongPlaceIsAnError(t *testing.T) {
+	assert.ErrorContains(t, gather(t, media.Open("a.mp4", media.Realtime())).err, `"read": it does not take the option Realtime`)
+	sink := media.Create(t.TempDir(), media.Option{}, media.End(time.Second))
+	assert.ErrorContains(t, media.Pattern(8, 8, 1, 30).To(sink).Run(t.Context()), "it does not take the option End")
 }

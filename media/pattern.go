@@ -13,20 +13,16 @@ import (
 
 // Pattern returns a drawn scene in RGB, the same on every machine: a town that stands still, and things that
 // move through it. With 0 frames it never ends. Frames come as fast as they are taken, unless told
-// [Realtime], and each costs about one copy of its pixels.
+// [Realtime], and each costs about one copy of its pixels. It also takes [MaxPixels].
 func Pattern(width, height, frames int, fps float64, opts ...Option) pipeline.Stream[*frame.Frame] {
-	o := collect(opts)
-	FPS(fps)(o)
+	o := collect(opts, "Realtime", "MaxPixels")
+	FPS(fps).apply(o)
 	o.require(width > 0 && height > 0, "width and height must be positive, got %dx%d", width, height)
 	o.require(frames >= 0, "frames must not be negative, got %d", frames)
 	if o.err == nil {
 		o.err = limit.Check(width, height, o.maxPixels)
 	}
-	live := 0
-	if o.realtime {
-		live = liveQueue
-	}
-	produce := func(ctx context.Context, feed *flow.Feed[*frame.Frame]) error {
+	produce := func(ctx context.Context, feed *outlet[*frame.Frame]) error {
 		feed.Node.Total.Store(int64(frames))
 		if o.realtime {
 			feed.Node.Note("state", "live")
@@ -40,13 +36,21 @@ func Pattern(width, height, frames int, fps float64, opts ...Option) pipeline.St
 				if err := feed.Node.Sleep(ctx, meta.Time-time.Since(begun)); err != nil {
 					return err
 				}
-				meta.Captured = time.Now()
+				meta.Captured = begun.Add(meta.Time)
 			}
 			f := town.At(meta.Time)
-			f.Meta = meta
-			feed.Give(f, nil)
+			if f.Meta = meta; o.realtime {
+				feed.giveLive(ctx, f, meta.Duration)
+			} else {
+				feed.Give(f, nil)
+			}
 		}
 		return nil
 	}
-	return pipeline.Stream[*frame.Frame](flow.NewSource(o.step("pattern"), live, produce))
+	step := o.step("pattern")
+	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
+		openOutlet(n, produce)
+		return nil, nil
+	}
+	return pipeline.Stream[*frame.Frame](flow.Junction[*frame.Frame](step, 1)[0])
 }

@@ -44,7 +44,9 @@ func TestARealtimePatternKeepsPaceAndDropsOldFrames(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var lag time.Duration
 		run := media.Pattern(16, 9, 0, 100, media.Realtime()).To(stage.ForEach(func(_ context.Context, f *frame.Frame) error {
-			lag = max(lag, time.Since(f.Captured))
+			if f.Time > time.Second { // the first frames are waited for
+				lag = max(lag, time.Since(f.Captured))
+			}
 			time.Sleep(101 * time.Millisecond)
 			return nil
 		})).Start(t.Context())
@@ -54,7 +56,22 @@ func TestARealtimePatternKeepsPaceAndDropsOldFrames(t *testing.T) {
 		assert.InDelta(t, 100, source.Out, 2)
 		run.Drain()
 		require.NoError(t, run.Wait())
-		assert.Less(t, lag, 250*time.Millisecond)
+		assert.Less(t, lag, 130*time.Millisecond)
+	})
+}
+
+func TestALiveSourceLosesNothingWhileItsStagesStart(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stalls := map[int]time.Duration{0: 600 * time.Millisecond, 3: 300 * time.Millisecond} // a GPU, and an encoder
+		var lag time.Duration
+		o := execute(t, media.Pattern(16, 9, 75, 25, media.Realtime()).To(stage.ForEach(func(_ context.Context, f *frame.Frame) error {
+			lag = time.Since(f.Captured)
+			time.Sleep(stalls[f.Index] + 5*time.Millisecond)
+			return nil
+		})))
+		require.NoError(t, o.err)
+		assert.EqualValues(t, 75, o.stats.Stages[0].Out)
+		assert.Zero(t, lag, "it has caught up")
 	})
 }
 

@@ -41,13 +41,13 @@ var (
 // Right before a GPU stage, plain JPEGs are decoded on that stage's GPU if nvJPEG is installed, unless the
 // stage has gpustage.Codecs(gpustage.CPU). [Encode] does the same right after one.
 func Decode(opts ...Option) pipeline.Stage[Picture, *frame.Frame] {
-	return pipeline.Stage[Picture, *frame.Frame](decodeStage(collect(opts)))
+	return pipeline.Stage[Picture, *frame.Frame](decodeStage(collect(opts, decoding...)))
 }
 
 // DecodePicture does to one picture what [Decode] does, on the calling goroutine. The caller may Release
-// the frame.
+// the frame. It takes the options of both [Decode] and [Encode], so that one list serves a round trip.
 func DecodePicture(p Picture, opts ...Option) (*frame.Frame, error) {
-	o := collect(opts)
+	o := collect(opts, coding...)
 	if o.err != nil {
 		return nil, o.err
 	}
@@ -137,12 +137,13 @@ func decodedMeta(m frame.Meta, codec string) frame.Meta {
 // [PNG]. PNG keeps alpha, and JPEG goes over white. Meta is kept, with Codec set. It also takes [Quality],
 // [Memory] and [Workers].
 func Encode(opts ...Option) pipeline.Stage[*frame.Frame, Picture] {
-	return pipeline.Stage[*frame.Frame, Picture](encodeStage(collect(opts)))
+	return pipeline.Stage[*frame.Frame, Picture](encodeStage(collect(opts, encoding...)))
 }
 
 // EncodeFrame does to one frame what [Encode] does, on the calling goroutine. It only borrows the frame.
+// It takes the options of [DecodePicture].
 func EncodeFrame(f *frame.Frame, opts ...Option) (Picture, error) {
-	o := collect(opts)
+	o := collect(opts, coding...)
 	if o.err != nil {
 		return Picture{}, o.err
 	}

@@ -201,3 +201,32 @@ exec '`+ffmpeg+`' "$@"`)
 	assert.Equal(t, "rtsp://admin:xxxxx@127.0.0.1:1/cam", frames[0].Source)
 	assert.IsIncreasing(t, each(frames, func(f *frame.Frame) int64 { return int64(f.Time) }))
 }
+
+func TestOnlyAnMP4InAPipeIsToldToComeAsAFile(t *testing.T) {
+	t.Parallel()
+	mp4 := content(t, ffmpeg(t, "a.mp4", "-f lavfi -i testsrc2=s=320x240:d=1 -c:v mpeg4 -q:v 1 -g 1"))
+	for want, data := range map[string][]byte{"from a pipe: give it as a file": mp4, "nor a video that ffmpeg can open": []byte("hello")} {
+		cmd, stderr := program(t, "", "-", filepath.Join(t.TempDir(), "x.y4m"))
+		cmd.Stdin = bytes.NewReader(data)
+		require.Error(t, cmd.Run())
+		assert.True(t, strings.HasSuffix(stderr.String(), want+"\n"), stderr)
+	}
+}
+
+func TestStandardOutputIsNeverAnInput(t *testing.T) {
+	t.Parallel()
+	path := put(t, t.TempDir(), "a.y4m", smallY4M(2))
+	cmd, stderr := program(t, `exec >>"$2"`, path, "-")
+	require.Error(t, cmd.Run())
+	assert.Contains(t, stderr.String(), "standard output: it is also an input")
+	assert.Equal(t, smallY4M(2), content(t, path))
+}
+
+func TestAComplaintWithinAFramesLineIsHeard(t *testing.T) {
+	dir := fakeFFmpeg(t, `tag=$(echo "$*" | grep -o 'showinfo@[A-Z0-9]*')
+echo "[$tag @ 0x1] [info] n: 0 pts: 0 pos: 1 fmt:gray sar:1/1 s:1x1 i:P File ended prematurely" >&2
+echo "[$tag @ 0x1] [info] color_range:pc color_space:unknown" >&2; printf x`)
+	o := gather(t, media.Open(put(t, dir, "a.mkv", []byte("anything"))))
+	assert.Len(t, o.frames, 1)
+	assert.ErrorContains(t, o.err, "truncated")
+}

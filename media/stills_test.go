@@ -263,3 +263,9 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+func TestAFaxTIFFIsBlackOrWhiteAsItsTagsSay(t *testing.T) {
+	const whiteIsZero, blackIsZero = 0, 1
+	assertCorners(t, openOne(t, put(t, t.TempDir(), "a.tif", faxTIFF(whiteIsZero))), 0, white)
+	assertCorners(t, openOne(t, put(t, t.TempDir(), "a.tif", faxTIFF(blackIsZero))), 0, shade(0))
+}

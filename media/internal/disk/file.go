@@ -32,9 +32,9 @@ func (l *Ledger) Claim(y, source string) error {
 		if err := os.MkdirAll(parent(y), 0o777); err != nil {
 			return fmt.Errorf("cannot make its folder: %w", Bare(err))
 		}
-		if err := l.Check(y, source); err != nil {
-			return err
-		}
+	}
+	if err := l.Check(y, source); err != nil {
+		return err
 	}
 	return l.claim(y)
 }

@@ -37,9 +37,13 @@ func (l *Ledger) AddInput(info fs.FileInfo) {
 	}
 }
 
-// Check returns ErrInput if path is an input, or the same file as source, which may be anything.
+// Check returns ErrInput if path is an input, or the same file as source, which may be anything. The
+// path "-" is the file that standard output goes to.
 func (l *Ledger) Check(path, source string) error {
 	target, err := os.Stat(path)
+	if path == "-" {
+		target, err = os.Stdout.Stat()
+	}
 	if err != nil || !target.Mode().IsRegular() {
 		return nil //nolint:nilerr // what cannot be found cannot be overwritten
 	}

@@ -20,6 +20,7 @@ import (
 type Input struct {
 	args       []string
 	stdin      *os.File
+	remote     bool
 	Start, End time.Duration // an End of 0 is the input's own
 	MaxPixels  int
 }
@@ -40,7 +41,7 @@ func URL(url string) Input {
 	if strings.HasPrefix(url, "rtsp://") {
 		args = append(args, "-rtsp_flags", "prefer_tcp") // UDP loses packets and seldom passes a firewall
 	}
-	return Input{args: append(args, "-i", url)}
+	return Input{args: append(args, "-i", url), remote: true}
 }
 
 // Decoder reads the frames of the first real video stream: upright, in 8 bits, each once.
@@ -165,7 +166,9 @@ func (d *Decoder) end() error {
 		return fmt.Errorf("%w: it is above the limit of %d pixels; raise max_pixels if that size is meant",
 			limit.ErrTooLarge, d.in.MaxPixels)
 	case strings.Contains(tail, "moov atom not found"):
-		return fmt.Errorf("the video is truncated or not an mp4, and has no index%s", tail)
+		return errors.New("the video is truncated or not an mp4: it has no index (moov atom not found)")
+	case !d.report.opened && !d.in.remote && strings.Contains(tail, invalidData):
+		return errors.New("it is not a picture, nor a video that ffmpeg can open")
 	case err != nil:
 		return err
 	case d.report.endedBadly():
@@ -179,6 +182,13 @@ func (d *Decoder) Close() {
 	d.child.kill()
 	<-d.child.done
 	_ = d.pixels.Close() // the reading end of a pipe
+}
+
+const invalidData = "Invalid data found when processing input"
+
+// Unreadable reports whether an error of Next says that ffmpeg could make nothing of the input's bytes.
+func Unreadable(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), invalidData) || strings.Contains(err.Error(), "partial file"))
 }
 
 var refusal = regexp.MustCompile(`401 Unauthorized|403 Forbidden|404 (Stream )?Not Found|Protocol not found|` +

@@ -30,6 +30,7 @@ type Encoder struct {
 	out    *recorder
 	even   frame.Layout
 	ticks  float64 // in a second
+	period float64 // in ticks
 	last   int64   // the tick of the latest frame
 }
 
@@ -60,6 +61,7 @@ func Encode(ctx context.Context, w io.Writer, l frame.Layout, rate frame.Rate) (
 	l.Width, l.Height = l.Width+l.Width&1, l.Height+l.Height&1
 	ticks := timescale(rate)
 	e := &Encoder{frames: frames, out: &recorder{w: w}, even: l, ticks: float64(ticks), last: -1}
+	e.period = e.ticks / rate.PerSecond()
 	if e.child, err = p.start(ctx, newLog(), stdin, e.out, encodeArgs(p, l, ticks)...); err != nil {
 		return nil, errors.Join(err, frames.Close())
 	}
@@ -101,7 +103,7 @@ func (e *Encoder) Write(f *frame.Frame, at time.Duration) error {
 		f = padded(f, e.even)
 		defer f.Release()
 	}
-	e.last = max(e.last+1, int64(math.Round(at.Seconds()*e.ticks)))
+	e.last = max(e.last+1, e.tick(at))
 	_, err := e.frames.Write(frameHeader(time.Duration(float64(e.last)/e.ticks*float64(time.Second)), e.even.Size()))
 	if err == nil {
 		err = planes.Write(e.frames, f)
@@ -113,6 +115,16 @@ func (e *Encoder) Write(f *frame.Frame, at time.Duration) error {
 		return fmt.Errorf("ffmpeg ended early%s", e.child.log.tail())
 	}
 	return nil
+}
+
+// tick returns the tick of a time. Matroska and FLV round times to milliseconds, which would make a constant
+// rate uneven, so a time that close to a multiple of the period is taken for that.
+func (e *Encoder) tick(at time.Duration) int64 {
+	tick := at.Seconds() * e.ticks
+	if exact := math.Round(tick/e.period) * e.period; math.Abs(exact-tick) < e.ticks/1000 {
+		tick = exact
+	}
+	return int64(math.Round(tick))
 }
 
 func padded(f *frame.Frame, even frame.Layout) *frame.Frame {

@@ -16,7 +16,10 @@ const (
 )
 
 // prefix matches what ffmpeg puts before a message: who speaks, and the level.
-var prefix = regexp.MustCompile(`^(?:\[[^\]]* @ [^\]]*\] )*\[(\w+)\] `)
+var prefix = regexp.MustCompile(`^(?:\[[^\]]* @ [^\]]*\] )*\[(\w+)\](?: |$)`)
+
+// noise matches what tells a user nothing: the rest of a frame's line, and ffmpeg's advice on its own options.
+var noise = regexp.MustCompile(`color_space:|^Consider increasing|^If you want to help`)
 
 // log is ffmpeg's standard error. Writing to it never blocks for long, so ffmpeg never does either.
 type log struct {
@@ -59,7 +62,7 @@ func (l *log) endLine() {
 	if l.hear != nil {
 		l.hear(level, line)
 	}
-	if level == "info" || text == "" || strings.Contains(text, "color_space:") {
+	if level == "info" || text == "" || noise.MatchString(text) {
 		return
 	}
 	text = redact.Text(text)

@@ -59,6 +59,7 @@ type report struct {
 	waiting  bool // next lacks only its colours
 	queue    []announced
 	frames   int
+	opened   bool // ffmpeg knows the input's format
 	cut      bool // the container ended early
 	troubled int  // the count of frames at the last complaint, plus 1
 }
@@ -72,6 +73,7 @@ func (r *report) hear(level, line string) {
 	switch {
 	case strings.Contains(line, r.tag+" @"):
 		r.filter(line)
+		r.cut = r.cut || truncation.MatchString(line) // another thread's complaint can land within the line
 	case level == "info" && r.frames == 0:
 		r.input(line)
 	case level == "error", level == "warning" && (damage.MatchString(line) || truncation.MatchString(line)):
@@ -86,6 +88,7 @@ func (r *report) input(line string) {
 		r.Duration = time.Duration((n[1]*3600+n[2]*60+n[3])*1000+n[4]*10) * time.Millisecond
 	}
 	r.Audio = r.Audio || audioLine.MatchString(line)
+	r.opened = r.opened || strings.HasPrefix(line, "[info] Input #0,")
 	r.Text = r.Text || strings.HasPrefix(line, "[info] Input #0, tty,")
 }
 

@@ -3,11 +3,14 @@
 // It follows the segments of each picture by their lengths, so that a thumbnail's end marker is not taken
 // for the picture's, and passes over whatever lies between pictures. That covers HTTP multipart too,
 // however a camera spells its boundary: part headers are text, and text never holds a start marker.
+//
+// Programs also pipe PNGs one after the other, so a PNG that directly follows a picture is the next one.
 package mjpeg
 
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -30,6 +33,8 @@ const (
 // Magic starts every JPEG picture.
 const Magic = "\xff\xd8\xff"
 
+const pngMagic = "\x89PNG\r\n\x1a\n"
+
 // ErrDamaged marks a picture that breaks off. The splitter can go on with the next.
 var ErrDamaged = errors.New("a JPEG picture breaks off before its end")
 
@@ -50,9 +55,13 @@ func (s *Splitter) Next() ([]byte, error) {
 	if err := s.Seek(); err != nil {
 		return nil, err
 	}
-	picture, err := s.picture(make([]byte, 0, s.lastSize+s.lastSize/8))
+	read := s.jpeg
+	if s.atPNG() {
+		read = s.png
+	}
+	picture, err := read(make([]byte, 0, s.lastSize+s.lastSize/8))
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return nil, fmt.Errorf("the stream is truncated within a JPEG picture: %w", io.ErrUnexpectedEOF)
+		return nil, fmt.Errorf("the stream is truncated within a picture: %w", io.ErrUnexpectedEOF)
 	}
 	if err != nil {
 		return nil, err
@@ -63,6 +72,9 @@ func (s *Splitter) Next() ([]byte, error) {
 
 // Seek goes to the start of the next picture, or returns io.EOF if there is none.
 func (s *Splitter) Seek() error {
+	if s.atPNG() {
+		return nil
+	}
 	for passed := 0; passed <= s.maxBytes; {
 		b, err := s.window(len(Magic))
 		if err != nil {
@@ -86,7 +98,29 @@ func (s *Splitter) window(n int) ([]byte, error) {
 	return s.r.Peek(s.r.Buffered())
 }
 
-func (s *Splitter) picture(p []byte) ([]byte, error) {
+// atPNG waits for a second byte only if the first is that of a PNG. Any error comes again at the next read.
+func (s *Splitter) atPNG() bool {
+	b, _ := s.r.Peek(1)
+	if len(b) == 1 && b[0] == pngMagic[0] {
+		b, _ = s.r.Peek(len(pngMagic))
+	}
+	return string(b) == pngMagic
+}
+
+// png follows the chunks, each a length, a type, its data and a checksum.
+func (s *Splitter) png(p []byte) ([]byte, error) {
+	p, err := s.take(p, len(pngMagic))
+	for last := false; err == nil && !last; {
+		var b []byte
+		if b, err = s.r.Peek(8); err == nil {
+			last = string(b[4:]) == "IEND"
+			p, err = s.take(p, 12+int(min(binary.BigEndian.Uint32(b), 1<<30)))
+		}
+	}
+	return p, err
+}
+
+func (s *Splitter) jpeg(p []byte) ([]byte, error) {
 	p, err := s.take(p, 2)
 	for err == nil {
 		var b []byte
@@ -128,9 +162,13 @@ func nextMarker(b []byte) int {
 
 func (s *Splitter) take(p []byte, n int) ([]byte, error) {
 	if len(p)+n > s.maxBytes {
-		return nil, fmt.Errorf("%w: a JPEG picture goes on for more than %d bytes", limit.ErrTooLarge, s.maxBytes)
+		return nil, fmt.Errorf("%w: a picture goes on for more than %d bytes", limit.ErrTooLarge, s.maxBytes)
 	}
-	p = slices.Grow(p, n)[:len(p)+n]
-	_, err := io.ReadFull(s.r, p[len(p)-n:])
+	var err error
+	for n > 0 && err == nil { // in steps, since a length that is only claimed is not worth memory
+		step := min(n, 1<<20)
+		p, n = slices.Grow(p, step)[:len(p)+step], n-step
+		_, err = io.ReadFull(s.r, p[len(p)-step:])
+	}
 	return p, err
 }

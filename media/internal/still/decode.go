@@ -87,11 +87,24 @@ func Decode(data []byte, h Header) (f *frame.Frame, err error) {
 		draw.Draw(whole, img.Bounds(), img, img.Bounds().Min, draw.Src)
 		img = whole
 	}
+	if gray, ok := img.(*image.Gray); ok && h.Codec == TIFF && isNegativeFax(data) {
+		for i, v := range gray.Pix {
+			gray.Pix[i] = ^v
+		}
+	}
 	span := frame.Full
 	if h.Codec == WebP {
 		span = frame.Limited
 	}
 	return upright(Copy(img, span), Orientation(data, h.Codec)), nil
+}
+
+// isNegativeFax recognises a TIFF in a fax code whose tags say that its "white" runs are black, as Pillow writes
+// them. Go's decoder takes them for white whatever the tags say.
+func isNegativeFax(data []byte) bool {
+	const group3, group4, blackIsZero = 3, 4, 1
+	code := number(data, TIFF, "Compression")
+	return (code == group3 || code == group4) && number(data, TIFF, "PhotometricInterpretation") == blackIsZero
 }
 
 // Animated reports whether a GIF or PNG has frames that Decode leaves out.

@@ -16,28 +16,32 @@ var withEXIF = map[string]imagemeta.ImageFormat{
 
 // Orientation returns a picture's EXIF orientation, from 1 to 8. It is 1 where EXIF is missing or broken.
 func Orientation(data []byte, codec string) int {
+	if orientation := number(data, codec, "Orientation"); orientation >= 1 && orientation <= 8 {
+		return orientation
+	}
+	return 1
+}
+
+// number returns the value of a TIFF or EXIF tag of the main picture, or 0.
+func number(data []byte, codec, name string) (value int) {
 	format, ok := withEXIF[codec]
 	if !ok {
-		return 1
+		return 0
 	}
-	orientation := 1
 	_, _ = imagemeta.Decode(imagemeta.Options{
 		R: bytes.NewReader(data), ImageFormat: format, Sources: imagemeta.EXIF,
-		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == "Orientation" && tag.Namespace == "IFD0" },
+		ShouldHandleTag: func(tag imagemeta.TagInfo) bool { return tag.Tag == name && tag.Namespace == "IFD0" },
 		HandleTag: func(tag imagemeta.TagInfo) error {
 			switch v := tag.Value.(type) {
 			case uint16:
-				orientation = int(v)
+				value = int(v)
 			case uint32:
-				orientation = int(v)
+				value = int(v)
 			}
 			return imagemeta.ErrStopWalking
 		},
 	})
-	if orientation < 1 || orientation > 8 {
-		return 1
-	}
-	return orientation
+	return value
 }
 
 // turns says for each orientation whether the upright picture's rows are stored as columns, and whether the

@@ -1,0 +1,95 @@
+package media
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-go/penstock/internal/flow"
+)
+
+const (
+	// liveQueue is how many frames of a live source wait before the oldest is dropped.
+	liveQueue = 2
+	// longestWait bounds the wait for room, whatever the times of the frames say.
+	longestWait = 50 * time.Millisecond
+	// Stages that start a GPU or an encoder stand still at their first frames. So many of those stalls are sat
+	// out, within startTime of the first frame.
+	startStalls = 3
+	startTime   = 2 * time.Second
+)
+
+// outlet is the feed of a source that may turn out to be live.
+//
+// Dropping whenever the queue is full would lose frames that the pipeline has time for: networks and ffmpeg
+// deliver in bursts. So a live frame waits for room for half its period. The source then still reads at least
+// twice as fast as frames are made, and cannot fall behind.
+type outlet[T any] struct {
+	*flow.Feed[T]
+	queue  *flow.Queue[T] // nil until a live frame comes
+	taken  atomic.Int64
+	moved  chan struct{} // rings when a frame is taken
+	given  int64
+	begun  time.Time
+	stalls int
+	behind bool // the last wait was in vain, so none is tried until there is room again
+}
+
+// openOutlet runs produce as the node's source.
+func openOutlet[T any](n *flow.Node, produce func(context.Context, *outlet[T]) error) {
+	o := &outlet[T]{Feed: flow.NewFeed(n, flow.Output[T](n, 0), 0), moved: make(chan struct{}, 1)}
+	n.Go(func() { o.Run(func(ctx context.Context) error { return produce(ctx, o) }) }, o.end)
+}
+
+func (o *outlet[T]) end() {
+	if o.queue != nil {
+		o.queue.Close()
+	} else {
+		o.End()
+	}
+}
+
+// giveLive hands over a frame that was made period after the one before, and reports whether more are wanted.
+func (o *outlet[T]) giveLive(ctx context.Context, v T, period time.Duration) bool {
+	if o.queue == nil {
+		o.queue, o.begun = flow.NewQueue[T](o.Node, liveQueue, flow.DropOldest), time.Now()
+		o.Node.Go(o.forward, o.queue.Abandon, o.End)
+	}
+	o.behind = o.full() && (o.behind || !o.awaitRoom(ctx, min(period/2, longestWait)) && !o.awaitStart(ctx))
+	o.given++
+	o.queue.Put(v, nil)
+	return ctx.Err() == nil
+}
+
+func (o *outlet[T]) forward() {
+	for item, status := o.queue.Next(time.Time{}); status == flow.Got; item, status = o.queue.Next(time.Time{}) {
+		o.taken.Add(1)
+		select {
+		case o.moved <- struct{}{}:
+		default:
+		}
+		o.Give(item.Value, nil)
+	}
+}
+
+func (o *outlet[T]) full() bool { return o.given-o.taken.Load()-o.Node.Dropped.Load() >= liveQueue }
+
+func (o *outlet[T]) awaitStart(ctx context.Context) bool {
+	o.stalls++
+	return o.stalls <= startStalls && o.awaitRoom(ctx, startTime-time.Since(o.begun))
+}
+
+func (o *outlet[T]) awaitRoom(ctx context.Context, limit time.Duration) bool {
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for o.full() {
+		select {
+		case <-o.moved:
+		case <-timer.C:
+			return false
+		case <-ctx.Done():
+			return false
+		}
+	}
+	return true
+}
