@@ -38,6 +38,8 @@ func TestEachMistakeGivesOneFindingAtItsPlace(t *testing.T) {
 		"name: ^caf\xe9":            "not UTF-8",
 		"^\x89PNG\x00":              "not text",
 		"name: ^${NAME}":            "variable NAME is not set",
+		"name: ^${HOME/x":           "is not closed",
+		"name: ^${A:-${B:-7}}":      "another variable within it",
 		"name: ^${1}":               "is not a variable",
 		"source: {file: ^*.jpg}":    "put quotes around a value that starts with *",
 
@@ -150,7 +152,7 @@ func TestFindingsHidePasswords(t *testing.T) {
 }
 
 func TestAFindingInAFlagNamesTheFlag(t *testing.T) {
-	assert.Equal(t, "--stage#2", findings(t, "name: a", config.Instead("gray", "sobl"))[0].File)
+	assert.Equal(t, "--stage#2", findings(t, "name: a", config.Via("gray", "sobl"))[0].File)
 	assert.Equal(t, "--out", findings(t, "sink: {file: a/}", config.Out("b/*.gif"))[0].File)
 	assert.Equal(t, "--device", findings(t, "name: a", config.Device("tpu"))[0].File)
 }

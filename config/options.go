@@ -23,9 +23,9 @@ func In(x string) Option { return func(o *options) { o.in = &x } }
 // Out stands in for the file's sink, as --out does, by the rules of [In].
 func Out(y string) Option { return func(o *options) { o.out = &y } }
 
-// Instead stands in for the file's stages, as --stage does. Each is the YAML of a stage, or of a list of
+// Via stands in for the file's stages, as --stage does. Each is the YAML of a stage, or of a list of
 // them. With none, the file's stages stay.
-func Instead(stages ...string) Option { return func(o *options) { o.stages = stages } }
+func Via(stages ...string) Option { return func(o *options) { o.stages = stages } }
 
 // Device stands in for the file's gpu.device, as --device does.
 func Device(device string) Option { return func(o *options) { o.device = &device } }

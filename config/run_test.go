@@ -166,7 +166,7 @@ func TestOptionsStandInForPartsOfTheFile(t *testing.T) {
 	const odd = "${NOT} a: [variable].raw"
 	require.NoError(t, os.WriteFile(odd, []byte{1, 0, 2, 0, 3, 0}, 0o666))
 	newRig().run(t, "source: {samples: {path: '${UNSET}', type: int16, size: 1}}\nstages: ['${UNSET}']\nsink: {samples: x}",
-		config.In(odd), config.Instead("skip: 1", "[queue, take: 1]"), config.Out("out.raw"))
+		config.In(odd), config.Via("skip: 1", "[queue, take: 1]"), config.Out("out.raw"))
 	got, err := os.ReadFile("out.raw")
 	require.NoError(t, err)
 	assert.Equal(t, []byte{2, 0}, got)

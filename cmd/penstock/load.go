@@ -27,7 +27,7 @@ func (f *pipelineFlags) load() (*config.File, error) {
 	if err := f.checkArguments(); err != nil {
 		return nil, err
 	}
-	opts := []config.Option{config.Instead(f.Stage...), config.KeepGoing()}
+	opts := []config.Option{config.Via(f.Stage...), config.KeepGoing()}
 	if f.In != nil {
 		opts = append(opts, config.In(*f.In))
 	}

@@ -89,7 +89,11 @@ func (c *runCommand) execute(p *pipeline.Pipeline, file *config.File, monitor *o
 	stats, err := run.Stats(), run.Wait()
 	// A run that got nowhere has only its error to show.
 	if sum := summarize(stats, failures.Load()); err == nil || sum.out > 0 {
-		screen.say(sum.text(file.Name(), file.Outputs()))
+		outputs := file.Outputs()
+		if err != nil {
+			outputs = nil // they may not be there; the error says what was kept
+		}
+		screen.say(sum.text(file.Name(), outputs))
 	}
 	status := exitStatus(0)
 	for _, err := range []error{err, trace.save(screen)} {

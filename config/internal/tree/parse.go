@@ -196,7 +196,7 @@ func (r *reader) convert(from ast.Node, depth int) *Node {
 func (r *reader) fillScalar(n *Node, masked string) {
 	n.Kind, n.Text = Scalar, unmask(masked)
 	r.bytes += len(n.Text)
-	if n.Text != masked {
+	if strings.Contains(n.Text, "${") {
 		n.masked = masked
 	}
 	// The decoder has put this in the place of bytes that are not UTF-8. In a comment they do no harm.

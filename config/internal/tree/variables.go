@@ -11,7 +11,7 @@ const opening, closing = "\uFDD0", "\uFDD1"
 
 var (
 	braced   = regexp.MustCompile(`\$\{([^{}\n]*)\}`)
-	marked   = regexp.MustCompile(`\$?\$` + opening + `[^` + opening + closing + `]*` + closing + `?`)
+	marked   = regexp.MustCompile(`\$?\$(\{|` + opening + `[^` + opening + closing + `]*` + closing + `?)`)
 	variable = regexp.MustCompile(`^\$` + opening + `([A-Za-z_]\w*)(:-(.*))?` + closing + `$`)
 	unmasker = strings.NewReplacer(opening, "{", closing, "}")
 )
@@ -35,6 +35,11 @@ func (n *Node) Expand(lookup func(string) (string, bool), report *Report) {
 	n.Text = unmask(marked.ReplaceAllStringFunc(n.masked, func(match string) string {
 		if strings.HasPrefix(match, "$$") {
 			return match[1:]
+		}
+		if match == "${" {
+			report.Add(n.Position, "a ${ is not closed, or has another variable within it; write ${NAME} or ${NAME:-default}, or $${ for a plain ${")
+			n.Kind = Bad
+			return match
 		}
 		parts := variable.FindStringSubmatch(match)
 		if parts == nil {
