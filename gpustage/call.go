@@ -14,6 +14,8 @@ type Buffer struct {
 	// Count points to one uint32 for each item: how many of its elements are in use. It is set for sides,
 	// and for the output of a plan that is Counted. Where the op writes, it starts as 0.
 	Count cuda.Ptr
+	// Mapped says that Ptr is host memory, which kernels reach over the link: see [Plan.ReadOnce].
+	Mapped bool
 }
 
 // A Call is one turn of an op on the GPU. The op must not keep it.
@@ -24,6 +26,7 @@ type Call struct {
 	N       int
 	In, Out Buffer
 	// State is the op's state for these items' key, and Fresh says that it has its first value.
+	// If a call with Fresh fails, the next starts from that value again.
 	State cuda.Ptr
 	Fresh bool
 	// Result points to the side result of each item: see [Plan.Result].

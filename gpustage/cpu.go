@@ -46,7 +46,7 @@ func (c *core) runItem(it *item) (err error) {
 	}
 	for i, st := range r.steps {
 		if err := c.step(it, st); err != nil {
-			return fmt.Errorf("op %q: %w", st.name, err)
+			return opError{st.name, err}
 		}
 		for _, v := range st.touched {
 			if r.values[v].last == i && !r.values[v].leaves {
@@ -106,18 +106,21 @@ func (c *core) step(it *item, st *step) error {
 // call runs the twin, in the item's turn if it has state.
 func (c *core) call(it *item, st *step) error {
 	w := &c.work
-	if st.state >= 0 {
-		t := &it.turns[st.state]
-		fresh, first := t.begin(c.engine.states[st.state], st, it.route.values[st.in].shape)
-		defer t.cell.mu.Unlock()
-		defer t.end()
-		if fresh {
-			t.cell.host = heapBytes(t.cell.size)
-			copy(t.cell.host, first)
-		}
-		w.State, w.Fresh = t.cell.host, fresh
+	if st.state < 0 {
+		return st.Go(w)
 	}
-	return st.Go(w)
+	t := &it.turns[st.state]
+	fresh, first := t.begin(c.engine.states[st.state], st, it.route.values[st.in].shape)
+	defer t.cell.mu.Unlock()
+	defer t.end()
+	if fresh {
+		t.cell.host, t.cell.started = heapBytes(t.cell.size), false // until the op has heard of it and succeeded
+		copy(t.cell.host, first)
+	}
+	w.State, w.Fresh = t.cell.host, fresh
+	err := st.Go(w)
+	t.cell.started = !fresh || err == nil
+	return err
 }
 
 // decode decodes a value on the CPU.

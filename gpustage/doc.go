@@ -15,8 +15,8 @@
 // # What blocks
 //
 // A stage holds two items, or batches, for each slot, and up to six while thousands pass in a second. Then it
-// holds up the stage before it. No item waits for a later one unless [Batch] says so. After a cancel the stage waits for the work that
-// is on the GPU, because a buffer that a copy still uses is never reused.
+// holds up the stage before it. No item waits for a later one unless [Batch] says so. After a cancel the stage
+// waits for the work that is on the GPU, because a buffer that a copy still uses is never reused.
 //
 // # What keeps order
 //

@@ -17,7 +17,7 @@ import (
 const ringSlots = 2
 
 // TimeLimit sets how long the kernel of a [Handoff] stage may take over one item, by default 5 seconds.
-// Past it the run fails.
+// Past it the run fails. A stage in stream mode refuses it.
 func TimeLimit(limit time.Duration) Part {
 	return option(func(c *config) {
 		if limit <= 0 {

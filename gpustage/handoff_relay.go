@@ -3,7 +3,6 @@ package gpustage
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -230,7 +229,7 @@ func (r *relay) receive(ctx handoff.Patience, j *job) bool {
 		return true
 	}
 	if err := finishItem(it, st, answer, count); err != nil {
-		it.fail(fmt.Errorf("op %q: %w", st.name, err))
+		it.fail(opError{st.name, err})
 	}
 	return true
 }

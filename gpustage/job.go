@@ -89,6 +89,7 @@ type datum struct {
 	frame   *frame.Frame
 	owned   bool // the datum has a reference to buf
 	spilled bool // host lies in the job's spill
+	mapped  bool // ptr is in host memory
 	settled bool // the host has learnt used from the device
 
 	ptr, count     cuda.Ptr
@@ -97,7 +98,7 @@ type datum struct {
 	coded, encoded []byte
 }
 
-func (d *datum) buffer() Buffer { return Buffer{d.ptr, d.len, d.count} }
+func (d *datum) buffer() Buffer { return Buffer{d.ptr, d.len, d.count, d.mapped} }
 
 // allocate gives the datum host memory for n elements.
 func (d *datum) allocate(v *value, n int) {
@@ -188,7 +189,7 @@ func (it *item) measure(st *step) {
 		n = st.Len(n)
 	}
 	if n < 0 || n > maxBytes/v.elemSize {
-		it.fail(fmt.Errorf("op %q: its output cannot have %d elements", st.name, n))
+		it.fail(opError{st.name, fmt.Errorf("its output cannot have %d elements", n)})
 		n = 0
 	}
 	it.data[st.out].len, it.data[st.out].used = n, n
@@ -207,6 +208,15 @@ func (it *item) meta(i int) *frame.Meta {
 	}
 	return &it.metas[i]
 }
+
+// An opError is why an op failed an item.
+type opError struct {
+	op  string
+	err error
+}
+
+func (e opError) Error() string { return fmt.Sprintf("op %q: %v", e.op, e.err) }
+func (e opError) Unwrap() error { return e.err }
 
 // fail ends the item's way, and lets the items behind it have their turns.
 func (it *item) fail(err error) {

@@ -108,7 +108,7 @@ func (s *slot) placeOutput(j *job, items []item, st *step, value int) error {
 	}
 	if d := &items[0].data[value]; s.isDirect(j, v) && items[0].err == nil && d.len > 0 {
 		to, err := s.destination(d, v, true)
-		if d.ptr = to.ptr; err != nil || to.ptr != 0 {
+		if d.ptr, d.mapped = to.ptr, to.ptr != 0; err != nil || d.mapped {
 			return err
 		}
 		d.release()
@@ -193,7 +193,7 @@ func (s *slot) callOp(j *job, items []item, st *step) error {
 		return err
 	}
 	for i := range items {
-		items[i].fail(fmt.Errorf("op %q: %w", st.name, err))
+		items[i].fail(opError{st.name, err})
 	}
 	return nil
 }
@@ -233,6 +233,7 @@ func (s *slot) callInTurn(c *Call) (err error) {
 	}
 	c.State, c.Fresh = cell.memory.ptr, fresh
 	failure := c.run()
+	cell.started = !fresh || failure == nil // or the op would never hear that the state is new
 	return cmp.Or(s.stream.Record(cell.event), failure)
 }
 

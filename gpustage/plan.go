@@ -99,7 +99,7 @@ func (pl *planner) ops(ops []Op, depth int) error {
 	for _, op := range ops {
 		plan, err := pl.ask(op, depth)
 		if err != nil {
-			return fmt.Errorf("op %q: %w", op.Name, err)
+			return opError{op.Name, err}
 		}
 		if plan.replaced {
 			err = pl.ops(plan.instead, depth+1)
@@ -167,10 +167,10 @@ func (pl *planner) step(op Op, plan Plan) error {
 	if plan.Result > 0 {
 		st.result = pl.add(value{shape: Slices[byte](), most: plan.Result, zeroed: true, leaves: true})
 	}
-	if pl.fuse(st) {
-		return nil
+	for pl.absorb(st) {
+		continue // what it has become may suit the step before that
 	}
-	st.out = pl.add(value{shape: plan.Out, maker: op.Name, counted: plan.Counted})
+	st.out = pl.add(value{shape: st.Out, maker: st.name, counted: plan.Counted})
 	pl.current.value = st.out
 	pl.steps = append(pl.steps, st)
 	return nil
@@ -199,8 +199,8 @@ func (st *step) simple() bool {
 	return st.state < 0 && st.result < 0 && len(st.sides) == 0 && st.Out.IsFrame()
 }
 
-// fuse offers st to the step before it.
-func (pl *planner) fuse(st *step) bool {
+// absorb has st take the place of the step before it, and of that step's result, if their plans fuse.
+func (pl *planner) absorb(st *step) bool {
 	if len(pl.steps) == pl.start {
 		return false
 	}
@@ -213,8 +213,8 @@ func (pl *planner) fuse(st *step) bool {
 		return false
 	}
 	both.Out, both.Meta = st.Out, inTurn(before.Meta, st.Meta)
-	before.Plan, before.name = both, before.name+"+"+st.name
-	pl.values[before.out].shape, pl.values[before.out].bytes = st.Out, st.Out.Size()
+	st.Plan, st.name, st.in = both, before.name+"+"+st.name, before.in
+	pl.steps, pl.values = pl.steps[:len(pl.steps)-1], pl.values[:before.out]
 	return true
 }
 

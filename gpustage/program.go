@@ -65,10 +65,23 @@ func (p program) check() (*program, error) {
 			return nil, fmt.Errorf("op %q: %w", op.Name, err)
 		}
 	}
-	if p.key != nil && p.key.item != p.item {
-		return nil, fmt.Errorf("the key function takes %v, but the items are %v", p.key.item, p.item)
+	if err := p.checkOptions(); err != nil {
+		return nil, err
 	}
 	return &p, nil
+}
+
+// checkOptions refuses options that would not do what they were given for.
+func (p *program) checkOptions() error {
+	switch {
+	case p.key != nil && p.key.item != p.item:
+		return fmt.Errorf("the key function takes %v, but the items are %v", p.key.item, p.item)
+	case p.key != nil && !p.keyed():
+		return errors.New("there is a Key, but no op's state is PerKey; make it so, or take out the Key")
+	case p.timeLimit > 0 && p.transport != Handoff:
+		return errors.New("work on a stream cannot be interrupted, so TimeLimit is for handoff mode only; take it out")
+	}
+	return nil
 }
 
 func (p *program) checkOp(op Op) error {

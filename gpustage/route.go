@@ -45,7 +45,7 @@ type value struct {
 }
 
 // blame names the op that made the value.
-func (v *value) blame(err error) error { return fmt.Errorf("op %q: %w", v.maker, err) }
+func (v *value) blame(err error) error { return opError{v.maker, err} }
 
 // A step is a planned op. Its integers are indices of values, except for meta and state.
 type step struct {

@@ -111,7 +111,12 @@ func (p *program) checkPolicy(policy flow.Policy) error {
 func openInlet[A any](e *engine) flow.Wire {
 	guard := flow.NewGuard[A](e.node)
 	e.newInputs = func() inputs { return new(inputsOf[A]) }
-	e.fail = func(it *item) { guard.Fail(*(*A)(it.input), it.ticket, e.aboutStill(it)) }
+	e.fail = func(it *item) {
+		if failure, ok := it.err.(opError); ok && failure.op == e.node.Name { //nolint:errorlint // a wrapper's text must stay
+			it.err = failure.err // the stage's name says it
+		}
+		guard.Fail(*(*A)(it.input), it.ticket, e.aboutStill(it))
+	}
 	e.discard = func(it *item) { guard.Discard(*(*A)(it.input), it.ticket) }
 	var incoming, zero A // taking the address of an argument would allocate
 	return flow.In[A]{End: e.end, Push: func(v A, t *flow.Ticket) {

@@ -105,6 +105,21 @@ func TestFusionIsTakenOnlyWhereItCanRun(t *testing.T) {
 	})
 }
 
+func TestAFusedPlanIsOfferedToTheOpBeforeIt(t *testing.T) {
+	takes := func(tag string, both gpustage.Plan) gpustage.Plan {
+		p := addPlan(1)
+		p.Fuse = func(next gpustage.Plan) (gpustage.Plan, bool) { return both, next.Tag == tag }
+		return p
+	}
+	last, pair := addPlan(1), addPlan(20)
+	last.Tag, pair.Tag = "last", "pair"
+	everywhere(t, func(t *testing.T, device gpustage.Part) {
+		in := frames(t, 3, small, large)
+		got, _ := pictures(t, in, gpustage.New(add(4), always("a", takes("pair", addPlan(50))), always("b", takes("last", pair)), always("c", last), add(1), device))
+		sameFrames(t, added(in, 55), got)
+	})
+}
+
 func TestASideResultReachesMetaAndLeavesTheInputAlone(t *testing.T) {
 	everywhere(t, func(t *testing.T, device gpustage.Part) {
 		in := frames(t, 9, small, small, large)
@@ -158,7 +173,7 @@ func TestAKernelCanDecideTheLengthOfItsOutput(t *testing.T) {
 			}
 		}
 		_, err := try(t, [][]uint32{{2, 4, 6}}, wordStage(evens(2), device), func([]uint32) {})
-		require.ErrorContains(t, err, `op "evens": it gave 3 elements where there is room for 2`)
+		require.ErrorContains(t, err, `"evens": it gave 3 elements where there is room for 2`)
 	})
 }
 
@@ -356,7 +371,6 @@ func TestBadArgumentsAreErrorsThatNameTheStage(t *testing.T) {
 		"a batch needs a positive size":                     wordStage(gpustage.Batch(0, 0)),
 		"the op has no Plan function":                       wordStage(gpustage.Op{}),
 		"keeps putting other ops in its place":              wordStage(loop),
-		"takes []float32, got []uint32":                     wordStage(gpustage.Each[float32, float32]{Kernel: module.Kernel("affine")}),
 		`there is no kernel "nope"`:                         wordStage(gpustage.Each[uint32, uint32]{Kernel: module.Kernel("nope")}),
 		`kernel "affine" takes 5 arguments`:                 wordStage(gpustage.Each[uint32, uint32]{Kernel: module.Kernel("affine")}),
 		"the ops give []int8, but the stage must give":      wordStage(plan(gpustage.Plan{Out: gpustage.Slices[int8]()})),
@@ -370,6 +384,10 @@ func TestBadArgumentsAreErrorsThatNameTheStage(t *testing.T) {
 		"cannot have a time limit":                          wordStage(affine(1, 1)).Timeout(time.Second),
 		"cannot be spread over several devices":             wordStage(recur(state), gpustage.Device("0,0")),
 		"needs the option Key":                              wordStage(recur(state.PerKey(0))),
+		"no op's state is PerKey":                           wordStage(recur(state), gpustage.Key(func([]uint32) string { return "" })),
+		"TimeLimit is for handoff":                          wordStage(affine(1, 1), gpustage.TimeLimit(time.Second)),
+		`stage "affine": takes []float32`:                   wordStage(gpustage.Each[float32, float32]{Kernel: module.Kernel("affine")}),
+		`stage "mine": op "affine": takes []float32`:        wordStage(gpustage.Each[float32, float32]{Kernel: module.Kernel("affine")}).Named("mine"),
 		"cannot share a state":                              wordStage(recur(state), recur(state)),
 	} {
 		_, err := try(t, blocks(1, 9), st, func([]uint32) {})

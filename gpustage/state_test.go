@@ -148,6 +148,26 @@ func TestItemsThatFailOrNeedNoWorkDoNotHoldUpTheState(t *testing.T) {
 	})
 }
 
+func TestStateIsStillFreshAfterItsFirstItemFails(t *testing.T) {
+	note := func(m *frame.Meta, fresh bool) error {
+		if m.Name = fmt.Sprint(fresh); m.Index == 1 {
+			panic("nor this one")
+		}
+		return map[bool]error{true: errors.New("not this one")}[m.Index%3 == 0]
+	}
+	op := always("picky", gpustage.Plan{
+		InPlace: true,
+		Launch:  func(c *gpustage.Call) error { return note(c.Meta(0), c.Fresh) },
+		Go:      func(w *gpustage.Work) error { return note(w.Meta, w.Fresh) },
+	})
+	op.State = gpustage.NewState[uint32](7)
+	everywhere(t, func(t *testing.T, device gpustage.Part) {
+		got, _ := pictures(t, frames(t, 5, small), gpustage.New(op, device).OnError(pipeline.Skip))
+		require.Len(t, got, 2)
+		assert.Equal(t, []string{"true", "false"}, []string{got[0].Name, got[1].Name})
+	})
+}
+
 func TestStateSizedByThePlanStartsAgainWithTheShape(t *testing.T) {
 	previous := gpustage.Op{Name: "previous", State: gpustage.NewState[byte](), Plan: func(in gpustage.Shape) (gpustage.Plan, error) {
 		return gpustage.Plan{

@@ -101,7 +101,7 @@ func (s *slot) copyDatumIn(d *datum, direct bool) error {
 	case err != nil:
 		return err
 	case direct && from.ptr != 0:
-		d.ptr = from.ptr
+		d.ptr, d.mapped = from.ptr, true
 		return nil
 	}
 	return s.stream.CopyIn(d.ptr, from.host)

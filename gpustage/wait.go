@@ -3,6 +3,8 @@ package gpustage
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/penstock-go/penstock/internal/handoff"
 )
 
 const (
@@ -35,7 +37,7 @@ func (s *slot) wait(enqueued time.Time) error {
 		if done, err := s.spinBriefly(enqueued); done || err != nil {
 			return err
 		}
-		for start := time.Now(); time.Since(start) < longWork; nap(shortWork) {
+		for start := time.Now(); time.Since(start) < longWork; handoff.Nap(shortWork) {
 			if done, err := s.stream.Done(); done || err != nil {
 				return err
 			}

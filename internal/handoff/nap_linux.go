@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// nap sleeps in the kernel, because time.Sleep takes a millisecond however little it is asked for.
-func nap(d time.Duration) {
+// Nap sleeps in the kernel, because time.Sleep takes a millisecond however little it is asked for.
+func Nap(d time.Duration) {
 	t := syscall.NsecToTimespec(int64(d))
 	_ = syscall.Nanosleep(&t, nil) // a signal only makes the nap shorter
 }

@@ -4,4 +4,5 @@ package handoff
 
 import "time"
 
-func nap(d time.Duration) { time.Sleep(d) }
+// Nap sleeps. Only Linux has GPUs, so here it need not be short.
+func Nap(d time.Duration) { time.Sleep(d) }

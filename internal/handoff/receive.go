@@ -131,6 +131,6 @@ func (w *waiter) pause() {
 	if w.waited < w.spin {
 		runtime.Gosched()
 	} else {
-		nap(min(w.waited/8, 5*time.Millisecond))
+		Nap(min(w.waited/8, 5*time.Millisecond))
 	}
 }
