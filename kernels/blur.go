@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel"
@@ -71,6 +72,9 @@ func blur(name string, err error, shape func() []float64) gpustage.Op {
 		if len(weights) == 1 {
 			return gpustage.Instead(), nil
 		}
+		if in.Format != frame.RGBA && len(weights) <= len(narrowBlur{}.weights) {
+			return blurRows(in, weights).plan(launchNarrowBlur(in, weights)), nil
+		}
 		out := in.Packed()
 		general := planResample(out, pixel.Resizer{{
 			Dst: out.Plane(0), Src: in.Plane(0), Channels: channelsOf(in),
@@ -83,6 +87,30 @@ func blur(name string, err error, shape func() []float64) gpustage.Op {
 		plan.Tables = general.Tables
 		return plan, nil
 	})
+}
+
+// narrowBlur is the Blur of resample.cu.
+type narrowBlur struct {
+	radius  int32
+	weights [15]int32
+}
+
+func launchNarrowBlur(in frame.Layout, weights []int16) func(*gpustage.Call) error {
+	const threads, rows = 256, 16 // of a block
+	radius := 3
+	if len(weights) > 2*radius+1 {
+		radius = 7
+	}
+	b := narrowBlur{radius: int32(radius)}
+	for k, w := range weights {
+		b.weights[radius-len(weights)/2+k] = int32(w)
+	}
+	dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
+	across := divideUp(dst.rowBytes(), threads-2*radius*channelsOf(in))
+	shape := coverWith(cuda.Dim{X: threads, Y: 1}, across*threads, divideUp(in.Height, rows))
+	return func(c *gpustage.Call) error {
+		return c.Launch(resampleModule.Kernel("blur"), shape, cuda.Value(planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)), b))
+	}
 }
 
 // blurRows makes the same sums as the general twin, faster, since the weights are the same everywhere.

@@ -1,5 +1,5 @@
 // Conversion between any two formats. The twin is pixel.Converter.
-#include "plane.cuh"
+#include "gray.cuh"
 
 // The values of frame.Format.
 enum Format { GRAY = 1, RGB, BGR, RGBA, NV12, I420, I444, YUYV, RGGB, BGGR, GRBG, GBRG, GRAY_FLOAT, RGB_FLOAT };
@@ -98,40 +98,23 @@ KERNEL convert(Picture dst, Picture src, Transform t) {
     }
 }
 
-union Run {
-    uint4 words[3];
-    u8 bytes[48];
-};
-
-template <int CHANNELS> DEVICE void blend_block(u8 *dst, const u8 *src, int count, const Blend &blend, uint4 *staged) {
-    int t = threadIdx.x;
-    if (count < 4096 || ((size_t)dst | (size_t)src) % 16) {
-        for (int i = t; i < count; i += 256) {
-            const u8 *p = src + CHANNELS * i;
-            dst[i] = blend.of(p[0], p[CHANNELS / 2], p[CHANNELS - 1]);
-        }
-        return;
-    }
-    Run in, out;
-    for (int i = 0; i < CHANNELS; i++) staged[256 * i + t] = ((const uint4 *)src)[256 * i + t];
-    __syncthreads();
-    for (int i = 0; i < CHANNELS; i++) in.words[i] = staged[CHANNELS * t + i];
+// The commonest conversion, from NV12 or I420. Each thread makes 4×2 pixels, and the width is a multiple of 4.
+KERNEL rgb_from_420(Plane dst, Plane luma, Plane us, Plane vs, Transform t) {
+    int x = thread_x(), y = thread_y();
+    if (!dst.holds(4 * x, 2 * y)) return;
+    int rows[2] = {2 * y, min(2 * y + 1, dst.height - 1)};
+    unsigned words[2][3] = {};
 #pragma unroll
-    for (int i = 0; i < 16; i++) {
-        const u8 *p = in.bytes + CHANNELS * i;
-        out.bytes[i] = blend.of(p[0], p[CHANNELS / 2], p[CHANNELS - 1]);
+    for (int i = 0; i < 8; i++) {
+        int j = i / 4, k = i % 4, l = luma.row(rows[j])[4 * x + k], u = *us.at(2 * x + k / 2, y), v = *vs.at(2 * x + k / 2, y);
+#pragma unroll
+        for (int c = 0; c < 3; c++) words[j][(3 * k + c) / 4] |= (unsigned)t.blend[c].of(l, u, v) << ((3 * k + c) % 4 * 8);
     }
-    ((uint4 *)dst)[t] = out.words[0];
+#pragma unroll
+    for (int i = 0; i < 6; i++) ((unsigned *)dst.row(rows[i / 3]))[3 * x + i % 3] = words[i / 3][i % 3];
 }
 
-// Gray from pixels of one or three channels that lie back to back, 4096 of them for each block. It reads
-// each byte once, in the widest accesses there are, so that src may be host memory.
-KERNEL gray(u8 *dst, const u8 *src, i64 pixels, int channels, Blend blend) {
-    __shared__ uint4 staged[3 * 256];
-    i64 first = blockIdx.x * 4096LL;
-    int count = (int)min(pixels - first, 4096LL);
-    if (channels == 3)
-        blend_block<3>(dst + first, src + 3 * first, count, blend, staged);
-    else
-        blend_block<1>(dst + first, src + first, count, blend, staged);
+KERNEL gray(Graying g) {
+    __shared__ Staged staged;
+    gray_piece(g, blockIdx.x, staged);
 }

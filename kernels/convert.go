@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/pixel/row"
 )
 
 var (
@@ -84,6 +85,9 @@ func planConvert(out, in frame.Layout) gpustage.Plan {
 		args := cuda.Value(cuda.Value(c.Args(), dst.in(c.Out.Ptr)), src.in(c.In.Ptr))
 		return c.Launch(convertModule.Kernel("convert"), shape, cuda.Value(args, converter.Transform))
 	}
+	if (in.Format == frame.NV12 || in.Format == frame.I420) && out.Format == frame.RGB && in.Width%4 == 0 {
+		launch = from420(out, in, &converter)
+	}
 	if converter.ByRows() {
 		return planGray(out, in, &converter, launch)
 	}
@@ -95,24 +99,57 @@ func planConvert(out, in frame.Layout) gpustage.Plan {
 
 // planGray gives the commonest first op a twin that fuses, and a kernel that can read host memory.
 func planGray(out, in frame.Layout, converter *pixel.Converter, general func(*gpustage.Call) error) gpustage.Plan {
-	plan := rowOp{in: in, out: out, scratch: converter.Scratch(), row: func(dst []byte, src rows, y int, scratch []byte) {
+	op := rowOp{in: in, out: out, scratch: converter.Scratch(), row: func(dst []byte, src rows, y int, scratch []byte) {
 		converter.GrayRow(dst, src.at(y), scratch)
-	}}.plan(general)
-
-	src, blend, pixels := planeOf(in, 0), converter.Transform[0], in.Width*in.Height
+	}}
+	src := planeOf(in, 0)
 	if src.rowBytes() != int(src.stride) || src.channels != 1 && src.channels != 3 {
-		return plan
+		return op.plan(general)
 	}
+	g := graying{pixels: int64(in.Width) * int64(in.Height), channels: src.channels, blend: converter.Transform[0]}
 	if in.Format == frame.BGR {
-		blend.Weights[0], blend.Weights[2] = blend.Weights[2], blend.Weights[0]
+		g.blend.Weights[0], g.blend.Weights[2] = g.blend.Weights[2], g.blend.Weights[0]
 	}
-	shape := cuda.Shape{Grid: cuda.Dim{X: divideUp(pixels, 4096)}, Block: cuda.Dim{X: 256}}
+	op.gray = &g
+	plan := op.plan(func(c *gpustage.Call) error { return g.between(c.Out.Ptr, c.In.Ptr).launch(c, g.pieces()) })
 	plan.ReadOnce, plan.WriteOnce = true, true
-	plan.Launch = func(c *gpustage.Call) error {
-		args := c.Args().Ptr(c.Out.Ptr).Ptr(c.In.Ptr).Int64(int64(pixels)).Int32(src.channels)
-		return c.Launch(convertModule.Kernel("gray"), shape, cuda.Value(args, blend))
-	}
 	return plan
+}
+
+// graying is the Graying of gray.cuh.
+type graying struct {
+	dst, src cuda.Ptr
+	pixels   int64
+	channels int32
+	blend    row.Blend
+}
+
+const grayPiece = 4096 // PIECE
+
+func (g graying) pieces() int { return divideUp(int(g.pixels), grayPiece) }
+
+func (g graying) between(dst, src cuda.Ptr) graying {
+	g.dst, g.src = dst, src
+	return g
+}
+
+// launch makes the first so many pieces.
+func (g graying) launch(c *gpustage.Call, pieces int) error {
+	shape := cuda.Shape{Grid: cuda.Dim{X: pieces}, Block: cuda.Dim{X: 256}}
+	return c.Launch(convertModule.Kernel("gray"), shape, cuda.Value(c.Args(), g))
+}
+
+// from420 returns the launch that makes RGB from NV12 or I420, four pixels at a time.
+func from420(out, in frame.Layout, converter *pixel.Converter) func(*gpustage.Call) error {
+	dst, luma, us, vs := planeOf(out, 0), planeOf(in, 0), planeOf(in, 1), planeOf(in, 1).in(1)
+	if in.Format == frame.I420 {
+		vs = planeOf(in, 2)
+	}
+	shape := cover(in.Width/4, divideUp(in.Height, 2))
+	return func(c *gpustage.Call) error {
+		args := cuda.Value(cuda.Value(planes(c, dst.in(c.Out.Ptr), luma.in(c.In.Ptr)), us.in(c.In.Ptr)), vs.in(c.In.Ptr))
+		return c.Launch(convertModule.Kernel("rgb_from_420"), shape, cuda.Value(args, converter.Transform))
+	}
 }
 
 // picture is the Picture of convert.cu.

@@ -42,3 +42,38 @@ KERNEL convolve(Plane dst, Plane src, const int *weights, int columns, int rows,
     default: return convolve_pixel<4, 0>(dst.at(x, y), src, x, y, weights, columns, rows, bias);
     }
 }
+
+// Each thread makes this many samples of a column, which share most of their rows.
+const int COLUMN = 8;
+
+template <int ROWS> DEVICE void convolve_column(const Plane &dst, const Plane &src, const int *weights, int columns, int dropped, int bias) {
+    __shared__ i64 rows[COLUMN + ROWS - 1];
+    int i = thread_x(), n = src.channels, x = i / n, top = COLUMN * thread_y();
+    find_rows(rows, src, top - ROWS / 2);
+    if (!dst.holds(x, top)) return;
+    int total[COLUMN] = {};
+#pragma unroll 1
+    for (int k = 0; k < columns; k++) {
+        const u8 *column = src.pix + reflect(x + k - columns / 2, src.width) * n + (i - x * n);
+        int samples[COLUMN + ROWS - 1];
+#pragma unroll
+        for (int y = 0; y < COLUMN + ROWS - 1; y++) samples[y] = column[rows[y]];
+#pragma unroll
+        for (int j = 0; j < ROWS; j++) {
+            int w = weights[j * columns + k] >> dropped;
+            for (int y = 0; y < COLUMN; y++) total[y] += w * samples[y + j];
+        }
+    }
+#pragma unroll
+    for (int y = 0; y < COLUMN; y++)
+        if (top + y < dst.height) dst.row(top + y)[i] = clamp((total[y] + bias) >> (WEIGHT_BITS - dropped));
+}
+
+// For 3, 5 or 7 rows and no alpha, where totals fit an int once the weights' low bits, which are zero, are dropped.
+KERNEL convolve_short(Plane dst, Plane src, const int *weights, int columns, int rows, int dropped, int bias) {
+    switch (rows) {
+    case 3: return convolve_column<3>(dst, src, weights, columns, dropped, bias);
+    case 5: return convolve_column<5>(dst, src, weights, columns, dropped, bias);
+    default: return convolve_column<7>(dst, src, weights, columns, dropped, bias);
+    }
+}

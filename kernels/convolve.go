@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel"
@@ -31,11 +32,7 @@ func Convolve(weights [][]float64, offset float64) gpustage.Op {
 	s, err := newStencil(weights, offset)
 	op := gpustage.Op{Name: "convolve", Module: convolveModule, Err: err}
 	return newOp(op, interleaved, func(in frame.Layout) (gpustage.Plan, error) {
-		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
-		plan := s.twin(in).plan(func(c *gpustage.Call) error {
-			args := planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)).Ptr(c.Table(0))
-			return c.Launch(convolveModule.Kernel("convolve"), dst.pixels(), args.Int32(int32(s.columns)).Int32(int32(s.rows)).Int64(s.bias))
-		})
+		plan := s.twin(in).plan(s.launcher(in))
 		plan.Tables = [][]byte{gpustage.Bytes(s.weights)}
 		return plan, nil
 	})
@@ -87,6 +84,20 @@ func (s *stencil) shorten() {
 			s.weights, s.dropped = short, drop
 			return
 		}
+	}
+}
+
+func (s *stencil) launcher(in frame.Layout) func(*gpustage.Call) error {
+	dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
+	short := s.dropped > 0 && src.channels < 4 && (s.rows == 3 || s.rows == 5 || s.rows == 7)
+	return func(c *gpustage.Call) error {
+		args := planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)).Ptr(c.Table(0)).Int32(int32(s.columns)).Int32(int32(s.rows))
+		if !short {
+			return c.Launch(convolveModule.Kernel("convolve"), dst.pixels(), args.Int64(s.bias))
+		}
+		const column = 8 // COLUMN
+		shape := coverWith(cuda.Dim{X: 256, Y: 1}, dst.rowBytes(), divideUp(in.Height, column))
+		return c.Launch(convolveModule.Kernel("convolve_short"), shape, args.Int32(int32(s.dropped)).Int32(int32(s.bias>>s.dropped)))
 	}
 }
 

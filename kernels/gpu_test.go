@@ -32,6 +32,9 @@ func everyOp() map[string]gpustage.Op {
 		"warp":         kernels.Warp(perspective, 0, 0, kernels.Fill(orange)),
 		"warp nearest": kernels.Warp(perspective, 70, 50, kernels.Nearest),
 		"warp horizon": kernels.Warp(frame.NewMapping([9]float64{1, 0, 0, 0, 1, 0, 0.4, 0, 1}), 20, 20),
+		"gaussian 13":  kernels.Gaussian(13, 0),
+		"convolve 7x4": kernels.Convolve(slices.Repeat([][]float64{{0.1, -0.2, 0.3, -0.05}}, 7), 3),
+		"convolve 5x5": kernels.Convolve(slices.Repeat([][]float64{{0.1, 0.2, -0.4, 0.2, 0.1}}, 5), -2),
 		"equalize":     kernels.Equalize(),
 		"normalize":    kernels.Normalize([]float64{0.4}, []float64{0.3}),
 		"motion":       kernels.Motion(40, 0.1),
@@ -97,7 +100,7 @@ func TestGPUKernelsEqualTheirTwinsAtExtremeSizes(t *testing.T) {
 func TestGPUConvertsAndMovesAsTheTwinsDo(t *testing.T) {
 	gputest.Require(t)
 	r := newRand()
-	frames := anyFrames(r, func(frame.Format) bool { return true }, [2]int{6, 6}, [2]int{131, 67})
+	frames := anyFrames(r, func(frame.Format) bool { return true }, [2]int{6, 6}, [2]int{131, 67}, [2]int{260, 11})
 	for _, f := range frames {
 		if f.Format >= frame.GrayFloat32 {
 			copy(f.Pix, pixeltest.Noise(r, layout(frame.Gray, len(f.Pix)/2, 1)).Pix) // floats of any size, and NaN
@@ -124,6 +127,18 @@ func TestGPUChainsAndWideWindowsEqualTheirTwins(t *testing.T) {
 		requireSameOnBoth(t, tiles[:1], blur, kernels.Sobel())
 	}
 	requireSameOnBoth(t, twoCameras(layout(frame.RGB, 203, 101), 20), kernels.Gray(), kernels.Gaussian(5, 1.2), kernels.Sobel(), kernels.Motion(30, 0.2))
+}
+
+// A large frame that is alone in the stage is read and written in host memory, in bands.
+func TestGPUEdgesOfALoneFrameEqualTheirTwins(t *testing.T) {
+	gputest.Require(t)
+	r := newRand()
+	for _, l := range []frame.Layout{layout(frame.RGB, 1920, 1080), layout(frame.NV12, 1296, 811), layout(frame.BGR, 11008, 97), layout(frame.RGB, 4096, 257)} {
+		f := pixeltest.Noise(r, l.Packed()).Clone()
+		requireSameOnBoth(t, []*frame.Frame{f}, kernels.Gray(), kernels.Gaussian(7, 1.5), kernels.Sobel())
+		requireSameOnBoth(t, []*frame.Frame{f}, kernels.Sobel())
+		f.Release()
+	}
 }
 
 func TestGPUDrawsBoxesAsTheTwinDoes(t *testing.T) {

@@ -52,9 +52,21 @@ func TestEveryKernelIsLaunchedWithTheArgumentsItTakes(t *testing.T) {
 		runOn(t, gpustage.CUDA, frames, op)
 	}
 	runOn(t, gpustage.CUDA, []*frame.Frame{pixeltest.Blank(layout(frame.I420, 999, 2))}, kernels.Resize(2, 2))
+	runOn(t, gpustage.CUDA, []*frame.Frame{pixeltest.Blank(layout(frame.NV12, 8, 2))}, kernels.Convert(frame.RGB))
 	_, err = through(t, drawStage(gpustage.CUDA, 1), detection{frames[0], hostile})
 	require.NoError(t, err)
 	assert.Empty(t, slices.Sorted(maps.Keys(idle)), "kernels that no op launched")
+}
+
+func TestEdgesOfALargeLoneFrameTakeThreeLaunchesAndNoCopy(t *testing.T) {
+	fake := fakecuda.Install(t, fakecuda.Delay(0))
+	fake.Serve("gray", func(*fakecuda.Launch) {})
+	fake.Serve("sobel", func(*fakecuda.Launch) {})
+	f := frame.New(layout(frame.RGB, 1920, 1080).Packed())
+	defer f.Release()
+	runOn(t, gpustage.CUDA, []*frame.Frame{f}, edges()...)
+	assert.Equal(t, 3, fake.Traffic().Launches)
+	assert.Zero(t, fake.Traffic().BytesIn+fake.Traffic().BytesOut)
 }
 
 func TestEdgesTakeTwoLaunches(t *testing.T) {

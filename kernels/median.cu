@@ -1,52 +1,21 @@
 // The median is found bit by bit, as the largest value that more than half of the window reaches.
 #include "plane.cuh"
 
-// Adds the absolute differences of four pairs of bytes to sum.
-DEVICE unsigned add_differences(unsigned a, unsigned b, unsigned sum) {
-    asm("vabsdiff4.u32.u32.u32.add %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
-    return sum;
-}
-
 DEVICE int least(int a, int b, int c) { return min(min(a, b), c); }
 DEVICE int most(int a, int b, int c) { return max(max(a, b), c); }
 DEVICE int middle(int a, int b, int c) { return max(min(a, b), min(max(a, b), c)); }
 
 // So few are quicker to sort.
-DEVICE u8 median_of(const unsigned (&v)[9]) {
+template <bool ALPHA> DEVICE u8 median_of_nine(const Plane &src, int x, int y, int c) {
+    int v[9];
+#pragma unroll
+    for (int i = 0; i < 9; i++) {
+        const u8 *p = src.at(replicate(x + i % 3 - 1, src.width), replicate(y + i / 3 - 1, src.height));
+        v[i] = (ALPHA && p[3] == 0 ? src.at(x, y) : p)[c];
+    }
     return middle(most(least(v[0], v[1], v[2]), least(v[3], v[4], v[5]), least(v[6], v[7], v[8])),
                   middle(middle(v[0], v[1], v[2]), middle(v[3], v[4], v[5]), middle(v[6], v[7], v[8])),
                   least(most(v[0], v[1], v[2]), most(v[3], v[4], v[5]), most(v[6], v[7], v[8])));
-}
-
-// The samples go four to a word. |v - (t-1)| - |v - t| is 1 where v reaches t and -1 elsewhere, so two sums
-// of differences count those that do.
-template <int N> DEVICE u8 median_of(const unsigned (&v)[N]) {
-    const int WORDS = (N + 3) / 4;
-    unsigned words[WORDS] = {}, median = 0;
-#pragma unroll
-    for (int i = 0; i < N; i++) words[i / 4] += v[i] << (i % 4 * 8);
-#pragma unroll
-    for (unsigned bit = 0x80808080; bit >= 0x01010101; bit >>= 1) {
-        unsigned t = median + bit, below = 4 * WORDS, at = N;
-#pragma unroll
-        for (int i = 0; i < WORDS; i++) {
-            below = add_differences(words[i], t - 0x01010101, below);
-            at = add_differences(words[i], t, at);
-        }
-        if (below > at) median = t;
-    }
-    return median;
-}
-
-// Windows of a known size stay in registers.
-template <int SIZE, bool ALPHA> DEVICE u8 small_median(const Plane &src, int x, int y, int c) {
-    unsigned v[SIZE * SIZE];
-#pragma unroll
-    for (int i = 0; i < SIZE * SIZE; i++) {
-        const u8 *p = src.at(replicate(x + i % SIZE - SIZE / 2, src.width), replicate(y + i / SIZE - SIZE / 2, src.height));
-        v[i] = (ALPHA && p[3] == 0 ? src.at(x, y) : p)[c];
-    }
-    return median_of(v);
 }
 
 DEVICE u8 any_median(const Plane &src, int x, int y, int c, int size) {
@@ -64,21 +33,72 @@ DEVICE u8 any_median(const Plane &src, int x, int y, int c, int size) {
     return median;
 }
 
-// Each thread makes one sample. Each size has a kernel, so that small ones do not pay for the registers of
-// large ones.
-template <int SIZE> DEVICE void median(const Plane &dst, const Plane &src, int size) {
+// Each thread makes one sample.
+template <bool NINE> DEVICE void median(const Plane &dst, const Plane &src, int size) {
     int i = thread_x(), x = dst.channels == 1 ? i : dst.channels == 3 ? i / 3 : i / 4, y = thread_y();
     if (!dst.holds(x, y)) return;
     int c = i - x * dst.channels;
     if (c == 3)
         dst.row(y)[i] = src.row(y)[i];
-    else if constexpr (SIZE == 0)
-        dst.row(y)[i] = any_median(src, x, y, c, size);
+    else if constexpr (NINE)
+        dst.row(y)[i] = src.channels == 4 ? median_of_nine<true>(src, x, y, c) : median_of_nine<false>(src, x, y, c);
     else
-        dst.row(y)[i] = src.channels == 4 ? small_median<SIZE, true>(src, x, y, c) : small_median<SIZE, false>(src, x, y, c);
+        dst.row(y)[i] = any_median(src, x, y, c, size);
 }
 
-KERNEL median3(Plane dst, Plane src, int size) { median<3>(dst, src, size); }
-KERNEL median5(Plane dst, Plane src, int size) { median<5>(dst, src, size); }
-KERNEL median7(Plane dst, Plane src, int size) { median<7>(dst, src, size); }
-KERNEL median_any(Plane dst, Plane src, int size) { median<0>(dst, src, size); }
+KERNEL median3(Plane dst, Plane src, int size) { median<true>(dst, src, size); }
+KERNEL median_any(Plane dst, Plane src, int size) { median<false>(dst, src, size); }
+
+// A Window has one bit for each sample around a pixel, in its highest bits, with the latest row first.
+DEVICE int count(unsigned window) { return __popc(window); }
+DEVICE int count(unsigned long long window) { return __popcll(window); }
+
+// Moves a window down a row. Each lane has a bit of that row, and takes its own and those of the next lanes.
+template <int SIZE, typename Window> DEVICE void slide(Window &window, bool bit) {
+    Window row = __ballot_sync(~0u, bit) >> threadIdx.x % 32;
+    window = window >> SIZE | row << (8 * sizeof(Window) - SIZE);
+}
+
+const int STRIP_ROWS = 24;
+
+// A warp goes down a strip of one channel, and keeps a window for each bit of the samples. Its last lanes only
+// lend their samples to the others.
+template <int SIZE, typename Window, bool ALPHA> DEVICE void median_strip(const Plane &dst, const Plane &src) {
+    const int COLUMNS = 33 - SIZE;
+    int warp = thread_x() / 32, lane = threadIdx.x % 32, colours = min(src.channels, 3), c = warp % colours;
+    int left = warp / colours * COLUMNS, x = left + lane, top = thread_y() * STRIP_ROWS;
+    if (!dst.holds(left, top)) return;
+    int from = replicate(x - SIZE / 2, src.width), end = min(top + STRIP_ROWS, dst.height);
+    Window bits[8] = {}, hidden = 0;
+#pragma unroll 1
+    for (int y = top + 1 - SIZE; y < end; y++) {
+        const u8 *p = src.at(from, replicate(y + SIZE / 2, src.height));
+        int sample = p[c];
+        if (ALPHA) slide<SIZE>(hidden, p[3] == 0);
+#pragma unroll
+        for (int b = 0; b < 8; b++) slide<SIZE>(bits[b], sample >> b & 1);
+        if (y < top || lane >= COLUMNS || x >= dst.width) continue;
+
+        // The samples that reach what is known of the median, and those that are above all that it can be.
+        Window reach = ~Window(0) << (8 * sizeof(Window) - SIZE * SIZE), above = 0;
+        int centre = ALPHA ? src.at(x, y)[c] : 0, median = 0;
+#pragma unroll
+        for (int b = 7; b >= 0; b--) {
+            Window set = centre >> b & 1 ? bits[b] | hidden : bits[b] & ~hidden, higher = above | (reach & set);
+            if (count(higher) > SIZE * SIZE / 2)
+                reach = higher, median |= 1 << b;
+            else
+                above = higher;
+        }
+        dst.at(x, y)[c] = median;
+        if (ALPHA && c == 0) dst.at(x, y)[3] = src.at(x, y)[3];
+    }
+}
+
+KERNEL median5(Plane dst, Plane src, int size) {
+    src.channels == 4 ? median_strip<5, unsigned, true>(dst, src) : median_strip<5, unsigned, false>(dst, src);
+}
+
+KERNEL median7(Plane dst, Plane src, int size) {
+    src.channels == 4 ? median_strip<7, unsigned long long, true>(dst, src) : median_strip<7, unsigned long long, false>(dst, src);
+}

@@ -27,9 +27,14 @@ func Median(size int) gpustage.Op {
 			kernel = medianModule.Kernel("median" + strconv.Itoa(size))
 		}
 		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
+		shape := cover(dst.rowBytes(), in.Height)
+		if size == 5 || size == 7 {
+			const warp, stripRows = 32, 24 // as in median_strip
+			shape = cover(warp*min(channelsOf(in), 3)*divideUp(in.Width, warp+1-size), divideUp(in.Height, stripRows))
+		}
 		return medianRows(in, size).plan(func(c *gpustage.Call) error {
 			args := planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)).Int32(int32(size))
-			return c.Launch(kernel, cover(dst.rowBytes(), in.Height), args)
+			return c.Launch(kernel, shape, args)
 		}), nil
 	})
 }

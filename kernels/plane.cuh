@@ -50,3 +50,9 @@ struct Blend {
         return clamp((weights[0] * a + weights[1] * b + weights[2] * c + bias) >> shift);
     }
 };
+
+// Has the block find N rows from top on, with reflected borders, so that its threads need not each do so.
+template <int N> DEVICE void find_rows(i64 (&offsets)[N], const Plane &p, int top) {
+    if (threadIdx.x < N) offsets[threadIdx.x] = (i64)reflect(top + (int)threadIdx.x, p.height) * p.stride;
+    __syncthreads();
+}

@@ -97,3 +97,42 @@ KERNEL resample_rgba(Plane dst, Plane sums, Axis axis, Plane src, Axis down) {
     out[0] = unweigh(r, a, hidden[0]), out[1] = unweigh(g, a, hidden[1]), out[2] = unweigh(b, a, hidden[2]);
     out[3] = clamp((a + (1LL << (shift - 1))) >> shift);
 }
+
+// A narrow blur makes the same sums in one launch.
+const int BLUR_ROWS = 16, MOST_RADIUS = 7, BLUR_BITS = 14;
+
+// The radius is 3 or MOST_RADIUS. A narrower blur has zeros at both ends.
+struct Blur {
+    int radius, weights[2 * MOST_RADIUS + 1];
+};
+
+// Each thread adds down one column of samples, and then those that are not in the block's margins add across.
+template <int R> DEVICE void blur_block(const Plane &dst, const Plane &src, const Blur &blur, short (&sums)[BLUR_ROWS][256]) {
+    __shared__ i64 rows[BLUR_ROWS + 2 * R];
+    int t = threadIdx.x, n = src.channels, top = BLUR_ROWS * thread_y(), i = blockIdx.x * (256 - 2 * R * n) + t;
+    if (top >= dst.height) return;
+    find_rows(rows, src, top - R);
+    const u8 *column = src.pix + reflect(i / n - R, src.width) * n + i % n;
+    int samples[BLUR_ROWS + 2 * R];
+#pragma unroll
+    for (int y = 0; y < BLUR_ROWS + 2 * R; y++) samples[y] = column[rows[y]];
+#pragma unroll
+    for (int y = 0; y < BLUR_ROWS; y++) {
+        int sum = 1 << (BLUR_BITS - SUM_BITS - 1);
+        for (int k = 0; k <= 2 * R; k++) sum += blur.weights[k] * samples[y + k];
+        sums[y][t] = sum >> (BLUR_BITS - SUM_BITS);
+    }
+    __syncthreads();
+    if (t >= 256 - 2 * R * n || i >= dst.width * n) return;
+#pragma unroll 4
+    for (int y = 0; y < BLUR_ROWS; y++) {
+        int sum = 1 << (BLUR_BITS + SUM_BITS - 1);
+        for (int k = 0; k <= 2 * R; k++) sum += blur.weights[k] * sums[y][t + k * n];
+        if (top + y < dst.height) dst.row(top + y)[i] = sum >> (BLUR_BITS + SUM_BITS);
+    }
+}
+
+KERNEL blur(Plane dst, Plane src, Blur blur) {
+    __shared__ short sums[BLUR_ROWS][256];
+    blur.radius == 3 ? blur_block<3>(dst, src, blur, sums) : blur_block<MOST_RADIUS>(dst, src, blur, sums);
+}

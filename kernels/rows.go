@@ -29,9 +29,10 @@ type rowOp struct {
 	scratch int // the bytes that row needs, aligned to 8 and of any content
 	row     func(dst []byte, src rows, y int, scratch []byte)
 
-	blur []int16 // its weights, if it is a blur
-	// onGPUAfter, if set, may give the plan of before and this op a Launch that does both.
-	onGPUAfter func(plan *gpustage.Plan, before rowOp)
+	blur []int16  // its weights, if it is a blur
+	gray *graying // its kernel's arguments, if it is gray
+	// onGPUAfter, if set, may give the plan of before and this op a Launch that does them all.
+	onGPUAfter func(plan *gpustage.Plan, before chain)
 }
 
 // A chain runs row ops in step. Each keeps only the rows that the next still needs, so a picture passes
@@ -47,9 +48,10 @@ func (c chain) plan(launch func(*gpustage.Call) error) gpustage.Plan {
 			if !ok || len(c)+len(more) > maxChain {
 				return gpustage.Plan{}, false
 			}
-			both := slices.Concat(c, more).plan(nil)
-			if len(c) == 1 && len(more) == 1 && more[0].onGPUAfter != nil {
-				more[0].onGPUAfter(&both, c[0])
+			all := slices.Concat(c, more)
+			both, last := all.plan(nil), len(all)-1
+			if all[last].onGPUAfter != nil {
+				all[last].onGPUAfter(&both, all[:last])
 			}
 			return both, true
 		},

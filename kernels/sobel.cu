@@ -1,5 +1,5 @@
 // Sobel, after a small blur if there is one: together they are the commonest chain, and one launch.
-#include "plane.cuh"
+#include "gray.cuh"
 
 // Each block makes a tile of this size. The blur rounds as resample.cu does.
 const int WIDTH = 128, HEIGHT = 32, MOST_RADIUS = 3, BLUR_BITS = 14, SUM_BITS = 6;
@@ -43,10 +43,9 @@ template <int R> DEVICE void blur_tile(Tile &tile, const Plane &src, const Blur 
 }
 
 // Each thread stores 16 pixels at once where it can, so that dst may be host memory.
-KERNEL sobel(Plane dst, Plane src, Blur blur) {
-    __shared__ Tile tile;
-    int left = blockIdx.x * WIDTH, top = thread_y() - threadIdx.y, x = 16 * threadIdx.x, y = threadIdx.y;
-    if (top >= dst.height) return;
+DEVICE void sobel_tile(Tile &tile, const Plane &dst, const Plane &src, const Blur &blur, int number) {
+    int across = (dst.width + WIDTH - 1) / WIDTH, left = number % across * WIDTH, top = number / across * HEIGHT;
+    int x = 16 * threadIdx.x, y = threadIdx.y;
     switch (blur.radius) {
     case 0: blur_tile<0>(tile, src, blur, left, top); break;
     case 1: blur_tile<1>(tile, src, blur, left, top); break;
@@ -72,4 +71,30 @@ KERNEL sobel(Plane dst, Plane src, Blur blur) {
 #pragma unroll
     for (int i = 0; i < 16; i++)
         if (i < count) out[i] = words[i / 4] >> (i % 4 * 8);
+}
+
+// Some tiles or pieces, and how many blocks share them.
+struct Task {
+    int first, end, blocks;
+};
+
+// The first blocks make tiles. Any others make gray pixels that these tiles do not need, for the next launch,
+// so that the link carries a source and a result in host memory at the same time.
+KERNEL sobel(Plane dst, Plane src, Blur blur, Task tiles, Graying gray, Task pieces) {
+    __shared__ union {
+        Tile tile;
+        Staged staged;
+    } memory;
+    int block = blockIdx.x;
+    if (block < tiles.blocks) {
+        for (int i = tiles.first + block; i < tiles.end; i += tiles.blocks) {
+            sobel_tile(memory.tile, dst, src, blur, i);
+            __syncthreads();
+        }
+        return;
+    }
+    for (int i = pieces.first + block - tiles.blocks; i < pieces.end; i += pieces.blocks) {
+        gray_piece(gray, i, memory.staged);
+        __syncthreads();
+    }
 }

@@ -2,6 +2,7 @@ package kernels
 
 import (
 	_ "embed"
+	"math"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
@@ -29,7 +30,7 @@ func Sobel() gpustage.Op {
 				row.Sobel(dst, lines[0], lines[1], lines[2])
 			},
 		}.plan(nil)
-		launchSobel(&plan, in, smallBlur{})
+		newSobel(in).complete(&plan)
 		return plan, nil
 	})
 }
@@ -40,26 +41,108 @@ type smallBlur struct {
 	weights [7]int32
 }
 
-// sobelAfter lets the kernel do the work of the op before it too, if that is a blur that it can do.
-func sobelAfter(plan *gpustage.Plan, before rowOp) {
-	blur := smallBlur{radius: int32(len(before.blur) / 2)}
-	if len(before.blur) == 0 || len(before.blur) > len(blur.weights) {
-		return
+// set reports whether the kernel can do a blur of these weights.
+func (b *smallBlur) set(weights []int16) bool {
+	if len(weights) == 0 || len(weights) > len(b.weights) {
+		return false
 	}
-	for k, w := range before.blur {
-		if w != before.blur[len(before.blur)-1-k] {
-			return
+	for k, w := range weights {
+		if w != weights[len(weights)-1-k] {
+			return false
 		}
-		blur.weights[k] = int32(w)
 	}
-	launchSobel(plan, before.in, blur)
+	b.radius = int32(len(weights) / 2)
+	for k, w := range weights {
+		b.weights[k] = int32(w)
+	}
+	return true
 }
 
-func launchSobel(plan *gpustage.Plan, in frame.Layout, blur smallBlur) {
-	dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
-	shape := coverWith(cuda.Dim{X: 8, Y: 32}, divideUp(in.Width, 16), in.Height)
-	plan.WriteOnce = in.Width%16 == 0
-	plan.Launch = func(c *gpustage.Call) error {
-		return c.Launch(sobelModule.Kernel("sobel"), shape, cuda.Value(planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)), blur))
+// task is the Task of sobel.cu.
+type task struct{ first, end, blocks int32 }
+
+func newTask(first, end, mostBlocks int) task {
+	return task{int32(first), int32(end), int32(min(end-first, mostBlocks))}
+}
+
+const tileWidth, tileHeight = 128, 32
+
+// A sobel is what the kernel does: gray if there is one, a blur of any radius from 0, and Sobel.
+type sobel struct {
+	dst, src     plane
+	across, down int // tiles
+	blur         smallBlur
+	gray         *graying
+}
+
+func newSobel(in frame.Layout) *sobel {
+	return &sobel{
+		dst: planeOf(in.Packed(), 0), src: planeOf(in, 0),
+		across: divideUp(in.Width, tileWidth), down: divideUp(in.Height, tileHeight),
 	}
+}
+
+// sobelAfter lets the kernel do the work of the ops before it too, if it can do them all.
+func sobelAfter(plan *gpustage.Plan, before chain) {
+	in, gray := before[0].in, before[0].gray
+	if gray != nil {
+		in, before = before[0].out, before[1:]
+	}
+	s := newSobel(in)
+	s.gray = gray
+	if len(before) == 0 || len(before) == 1 && s.blur.set(before[0].blur) {
+		s.complete(plan)
+	}
+}
+
+func (s *sobel) complete(plan *gpustage.Plan) {
+	plan.Launch, plan.ReadOnce, plan.WriteOnce = s.launch, s.gray != nil, s.dst.width%16 == 0
+}
+
+func (s *sobel) launch(c *gpustage.Call) error {
+	if s.gray == nil {
+		return s.finish(c, c.In.Ptr, 0)
+	}
+	between, err := c.Scratch(int(s.gray.pixels))
+	if err != nil {
+		return err
+	}
+	gray := s.gray.between(between, c.In.Ptr)
+	if c.In.Mapped && c.Out.Mapped && s.down >= 4 && gray.pixels >= leastOverlapped {
+		return s.overlap(c, gray)
+	}
+	if err := gray.launch(c, gray.pieces()); err != nil {
+		return err
+	}
+	return s.finish(c, between, 0)
+}
+
+// finish makes the tiles from a row of them on.
+func (s *sobel) finish(c *gpustage.Call, src cuda.Ptr, first int) error {
+	return s.run(c, src, newTask(first*s.across, s.down*s.across, math.MaxInt), graying{}, task{})
+}
+
+func (s *sobel) run(c *gpustage.Call, src cuda.Ptr, tiles task, gray graying, pieces task) error {
+	shape := cuda.Shape{Grid: cuda.Dim{X: int(tiles.blocks + pieces.blocks)}, Block: cuda.Dim{X: tileWidth / 16, Y: tileHeight}}
+	args := cuda.Value(cuda.Value(planes(c, s.dst.in(c.Out.Ptr), s.src.in(src)), s.blur), tiles)
+	return c.Launch(sobelModule.Kernel("sobel"), shape, cuda.Value(cuda.Value(args, gray), pieces))
+}
+
+const (
+	leastOverlapped = 1 << 20 // with fewer pixels, one more launch costs more than it hides
+	// Few blocks work each way while both ways are in use. With all at once, nothing is gained.
+	tileBlocks, pieceBlocks = 48, 24
+)
+
+// overlap sends the top of the result over the link while the bottom of the source is still coming in.
+func (s *sobel) overlap(c *gpustage.Call, gray graying) error {
+	top := s.down * 7 / 10 // rows of tiles, whose result is about as large as the rest of an RGB source
+	needed := divideUp((top*tileHeight+1+int(s.blur.radius))*int(s.dst.width), grayPiece)
+	if err := gray.launch(c, needed); err != nil {
+		return err
+	}
+	if err := s.run(c, gray.dst, newTask(0, top*s.across, tileBlocks), gray, newTask(needed, gray.pieces(), pieceBlocks)); err != nil {
+		return err
+	}
+	return s.finish(c, gray.dst, top)
 }
