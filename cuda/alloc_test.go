@@ -37,7 +37,7 @@ func TestHotCallsDoNotAllocate(t *testing.T) {
 			_, err2 := s.Done()
 			for _, err := range [...]error{
 				err1, err2, r.ctx.Bind(), s.CopyIn(p, host), s.Launch(f, one, &args), s.Fill(p, 0, 8), s.Copy(p, p.Add(8), 8),
-				s.CopyOutRows(host, p, cuda.Rows{Width: 2, Height: 2, DstStride: 4, SrcStride: 4}),
+				s.CopyRows(p, p.Add(16), cuda.Rows{Width: 2, Height: 2, DstStride: 4, SrcStride: 4}),
 				s.CopyOut(host, p), s.Record(e), s.Wait(e), e.Synchronize(), s.Synchronize(), r.ctx.Unbind(),
 			} {
 				if err != nil {

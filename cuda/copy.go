@@ -56,54 +56,19 @@ type Rows struct {
 	DstStride, SrcStride int
 }
 
-// CopyInRows is CopyIn for rows with gaps between them.
-func (s *Stream) CopyInRows(dst Ptr, src []byte, r Rows) error {
-	if err := r.fit(src, r.SrcStride); err != nil {
-		return err
-	}
-	m := newScratch(base(src))
-	return s.copyRows(m, onDevice(dst), onHost(m.keep), r)
-}
-
-// CopyOutRows is CopyOut for rows with gaps between them. The gaps are left as they are.
-func (s *Stream) CopyOutRows(dst []byte, src Ptr, r Rows) error {
-	if err := r.fit(dst, r.DstStride); err != nil {
-		return err
-	}
-	m := newScratch(base(dst))
-	return s.copyRows(m, onHost(m.keep), onDevice(src), r)
-}
-
-// CopyRows is Copy for rows with gaps between them.
+// CopyRows is Copy for rows with gaps between them. The gaps are left as they are.
 func (s *Stream) CopyRows(dst, src Ptr, r Rows) error {
-	return s.copyRows(newScratch(nil), onDevice(dst), onDevice(src), r)
-}
-
-// fit checks the host's side of a copy, whose end the driver cannot know.
-func (r Rows) fit(host []byte, stride int) error {
-	if r.Width <= 0 || r.Height <= 0 || stride <= 0 {
-		return nil // copyRows deals with these
-	}
-	if r.Width > len(host) || r.Height-1 > (len(host)-r.Width)/stride {
-		return fmt.Errorf("%v: rows %+v do not fit in %d bytes of host memory", driver.Memcpy2DAsync, r, len(host))
-	}
-	return nil
-}
-
-func (s *Stream) copyRows(m *scratch, dst, src driver.Side, r Rows) error {
 	switch {
 	case r.Width < 0 || r.Height < 0 || r.Width > min(r.DstStride, r.SrcStride):
 		return fmt.Errorf("%v: rows %+v: sizes must not be negative, and strides must be at least the width", driver.Memcpy2DAsync, r)
 	case r.Width == 0 || r.Height == 0:
 		return nil
 	}
-	dst.Pitch, src.Pitch = uint64(r.DstStride), uint64(r.SrcStride)
-	m.copy2D = driver.Copy2D{Src: src, Dst: dst, Width: uint64(r.Width), Height: uint64(r.Height)}
+	m := newScratch(nil)
+	m.copy2D = driver.Copy2D{Src: onDevice(src, r.SrcStride), Dst: onDevice(dst, r.DstStride), Width: uint64(r.Width), Height: uint64(r.Height)}
 	return s.enqueue(m, driver.Memcpy2DAsync, uintptr(unsafe.Pointer(&m.copy2D)), s.handle)
 }
 
-func onDevice(p Ptr) driver.Side { return driver.Side{Type: driver.DeviceMemory, Device: uint64(p)} }
-
-func onHost(p unsafe.Pointer) driver.Side {
-	return driver.Side{Type: driver.HostMemory, Host: uint64(uintptr(p))}
+func onDevice(p Ptr, stride int) driver.Side {
+	return driver.Side{Type: driver.DeviceMemory, Device: uint64(p), Pitch: uint64(stride)}
 }

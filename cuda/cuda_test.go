@@ -189,18 +189,14 @@ func TestEveryKindOfArgumentReachesAKernelOnMappedMemory(t *testing.T) {
 func TestRowCopiesAndFillsLeaveTheGapsAlone(t *testing.T) {
 	onBoth(t, func(r rig) {
 		src, a, b := noise(make([]byte, 2*7+5)), r.alloc(48), r.alloc(24)
-		got, back := make([]byte, 24), make([]byte, 2*6+5)
-		r.ok(r.stream.Fill32(b, 0x01010101, 6), r.stream.Fill(b.Add(23), 9, 1),
-			r.stream.CopyInRows(a, src, cuda.Rows{Width: 5, Height: 3, DstStride: 16, SrcStride: 7}),
-			r.stream.CopyRows(b, a, cuda.Rows{Width: 5, Height: 3, DstStride: 8, SrcStride: 16}),
-			r.stream.CopyOutRows(back, b, cuda.Rows{Width: 5, Height: 3, DstStride: 6, SrcStride: 8}),
+		got := make([]byte, 24)
+		r.ok(r.stream.Fill32(b, 0x01010101, 6), r.stream.Fill(b.Add(23), 9, 1), r.stream.CopyIn(a, src),
+			r.stream.CopyRows(b, a, cuda.Rows{Width: 5, Height: 3, DstStride: 8, SrcStride: 7}),
 			r.stream.CopyOut(got, b), r.stream.Synchronize())
 		for y := range 3 {
 			assert.Equal(r, src[y*7:][:5], got[y*8:][:5])
-			assert.Equal(r, src[y*7:][:5], back[y*6:][:5])
 		}
-		assert.Equal(r, []byte{1, 1, 9, 0}, append(got[21:], back[5]))
-		assert.ErrorContains(r, r.stream.CopyOutRows(back, b, cuda.Rows{Width: 5, Height: 3, DstStride: 7, SrcStride: 8}), "do not fit in 17 bytes")
+		assert.Equal(r, []byte{1, 1, 1, 1, 1, 9}, append(got[5:8:8], got[21:]...))
 		assert.ErrorContains(r, r.stream.CopyRows(a, b, cuda.Rows{Width: 5, Height: 3, DstStride: 4, SrcStride: 8}), "at least the width")
 	})
 }

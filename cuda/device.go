@@ -20,11 +20,8 @@ type Device struct {
 	Capability         Version
 	Multiprocessors    int
 	MaxThreadsPerBlock int
-	SharedPerBlock     int // bytes
-	CopyEngines        int
-	Integrated         bool // shares its memory with the host
+	SharedPerBlock     int  // bytes
 	CanMapHost         bool // kernels can reach pinned host memory
-	CanRegisterHost    bool // Context.Register works
 	Watchdog           bool // long kernels are killed, usually because it drives a display
 
 	handle uintptr
@@ -96,10 +93,7 @@ func (a api) describe(index int) (Device, error) {
 		Multiprocessors:    attr(driver.AttrMultiprocessors),
 		MaxThreadsPerBlock: attr(driver.AttrMaxThreadsPerBlock),
 		SharedPerBlock:     attr(driver.AttrSharedPerBlock),
-		CopyEngines:        attr(driver.AttrCopyEngines),
-		Integrated:         attr(driver.AttrIntegrated) != 0,
 		CanMapHost:         attr(driver.AttrCanMapHost) != 0,
-		CanRegisterHost:    attr(driver.AttrCanRegisterHost) != 0,
 		Watchdog:           attr(driver.AttrWatchdog) != 0,
 		handle:             uintptr(handle),
 	}

@@ -83,8 +83,8 @@ func (a *Args) Float32(v float32) *Args { return a.scalar(ptx.Float, 4, uint64(m
 // Float64 adds a double.
 func (a *Args) Float64(v float64) *Args { return a.scalar(ptx.Float, 8, math.Float64bits(v)) }
 
-// Bytes adds a parameter of any type, given its bytes. Only its size is checked.
-func (a *Args) Bytes(v []byte) *Args {
+// raw adds a parameter of any type, given its bytes. Only its size is checked.
+func (a *Args) raw(v []byte) *Args {
 	at, n := len(a.words), wordsFor(len(v))
 	a.params, a.words = append(a.params, ptx.Param{Kind: ptx.Bits, Size: len(v)}), slices.Grow(a.words, n)[:at+n]
 	copy(unsafe.Slice((*byte)(unsafe.Pointer(&a.words[at])), n*8), v)
@@ -93,7 +93,7 @@ func (a *Args) Bytes(v []byte) *Args {
 
 // Value adds a struct, or any other value without Go pointers, to a. Only its size is checked.
 func Value[T any](a *Args, v T) *Args {
-	return a.Bytes(unsafe.Slice((*byte)(unsafe.Pointer(&v)), unsafe.Sizeof(v)))
+	return a.raw(unsafe.Slice((*byte)(unsafe.Pointer(&v)), unsafe.Sizeof(v)))
 }
 
 func wordsFor(size int) int { return max(1, (size+7)/8) }
@@ -109,9 +109,9 @@ func (a *Args) table() unsafe.Pointer {
 	return unsafe.Pointer(unsafe.SliceData(a.pointers))
 }
 
-// Check says how args differ from the kernel's parameters in number, size or kind, if they do.
+// check says how args differ from the kernel's parameters in number, size or kind, if they do.
 // PTX does not tell a pointer from a 64-bit integer, nor signed from unsigned.
-func (f *Function) Check(args *Args) error {
+func (f *Function) check(args *Args) error {
 	var given []ptx.Param
 	if args != nil {
 		given = args.params
@@ -130,7 +130,7 @@ func (f *Function) Check(args *Args) error {
 // Launch enqueues a kernel, after checking args, which may be nil for none, and the shape.
 // A fault in the kernel is returned by some later call.
 func (s *Stream) Launch(f *Function, shape Shape, args *Args) error {
-	if err := f.Check(args); err != nil {
+	if err := f.check(args); err != nil {
 		return err
 	}
 	g, b := shape.Grid.filled(), shape.Block.filled()

@@ -145,9 +145,9 @@ func (f *Function) AllowShared(size int) error {
 	})
 }
 
-// ResidentBlocks returns how many blocks the whole device can run at once, if each has this many
+// residentBlocks returns how many blocks the whole device can run at once, if each has this many
 // threads and bytes of dynamic shared memory.
-func (f *Function) ResidentBlocks(threads, shared int) (int, error) {
+func (f *Function) residentBlocks(threads, shared int) (int, error) {
 	c := f.module.ctx
 	var n int32
 	err := f.do(driver.OccupancyMaxActiveBlocks, func() error {
@@ -161,7 +161,7 @@ func (f *Function) ResidentBlocks(threads, shared int) (int, error) {
 func (f *Function) Occupancy(shared int) (threads, blocks int, err error) {
 	for _, t := range []int{256, 128, 512, 64, 1024, 32} {
 		t = min(t, f.MaxThreads())
-		n, err := f.ResidentBlocks(t, shared)
+		n, err := f.residentBlocks(t, shared)
 		if err != nil {
 			return 0, 0, err
 		}

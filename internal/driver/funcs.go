@@ -158,9 +158,7 @@ const (
 	AttrSharedPerBlock     = 8
 	AttrMultiprocessors    = 16
 	AttrWatchdog           = 17
-	AttrIntegrated         = 18
 	AttrCanMapHost         = 19
-	AttrCopyEngines        = 40
 	AttrMajor              = 75
 	AttrMinor              = 76
 	AttrCanRegisterHost    = 99
