@@ -19,12 +19,6 @@ import (
 
 const chaosItems = 10_000
 
-func skipIfShort(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it waits for processes, restarts and elections")
-	}
-}
-
 // loadOf makes one job in 250 too large for the server, so that objects are under way too.
 func loadOf(n int) []byte {
 	if n%250 != 0 {

@@ -14,7 +14,7 @@ const dialTimeout = 5 * time.Second
 // dialer cuts the connection shortly after the run is cancelled. nats.go connects and writes without a context,
 // so a server that has frozen would otherwise hold the run past its grace.
 type dialer struct {
-	ctx context.Context
+	ctx context.Context // ends with the cut
 
 	mu   sync.Mutex
 	conn net.Conn

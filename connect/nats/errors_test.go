@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -185,4 +186,41 @@ func TestNoOptionOfTheClientKeepsARunFromEnding(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
 	s.run(stage.FromSlice([]int{1}).To(nats.Sink(s.in, ints, nats.Create(), nats.Connect(natsgo.NoCallbacksAfterClientClose()))))
+}
+
+// muffler is a dialer whose connections can be made to lose all that is written, as to a server that has frozen.
+type muffler struct{ on atomic.Bool }
+
+type muffled struct {
+	net.Conn
+	*muffler
+}
+
+func (m *muffler) Dial(network, address string) (net.Conn, error) {
+	conn, err := net.Dial(network, address)
+	return muffled{conn, m}, err
+}
+
+func (c muffled) Write(p []byte) (int, error) {
+	if c.on.Load() {
+		return len(p), nil
+	}
+	return c.Conn.Write(p)
+}
+
+func TestACancelCutsShortADrainThatWaitsForAFrozenServer(t *testing.T) {
+	t.Parallel()
+	s := smallSite(t)
+	send(s, s.in, nats.Bytes(), noise(payload))
+	g, line := newGate(), &muffler{}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	run := nats.Source(s.in, nats.Bytes(), nats.Connect(natsgo.SetCustomDialer(line))).To(behind[[]byte](g)).Start(ctx, pipeline.Grace(4*time.Second))
+	s.awaitGate(g)
+	line.on.Store(true)
+	run.Drain()
+	g.open()
+	time.Sleep(800 * time.Millisecond) // It now waits for the server to confirm its ack.
+	cancel()
+	assert.NotErrorIs(t, run.Wait(), pipeline.ErrStuck)
 }

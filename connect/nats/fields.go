@@ -1,8 +1,10 @@
 package nats
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/url"
 	"strconv"
 	"strings"
@@ -10,6 +12,9 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 )
+
+// maxIndex leaves room to count on from any index.
+const maxIndex = math.MaxInt / 2
 
 func metaFields(m frame.Meta) url.Values {
 	fields := url.Values{}
@@ -82,9 +87,7 @@ func (r *fieldReader) meta() frame.Meta {
 		Source: r.fields.Get("source"), Name: r.fields.Get("name"), Codec: r.fields.Get("codec"),
 		Index: int(r.number("index")), Time: time.Duration(r.number("time")), Duration: time.Duration(r.number("duration")),
 	}
-	if m.Index < 0 && r.err == nil {
-		r.err = fmt.Errorf(`field "index" of the message: must not be negative, got %d`, m.Index)
-	}
+	r.err = cmp.Or(r.err, within(`field "index" of the message`, m.Index, 0, maxIndex))
 	r.read("captured", m.Captured.UnmarshalText)
 	r.read("score", func(text []byte) (err error) {
 		m.Score, err = strconv.ParseFloat(string(text), 64)

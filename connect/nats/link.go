@@ -25,21 +25,22 @@ const (
 type link struct {
 	Endpoint
 	settings
-	n     *flow.Node
-	hosts string
-	conn  *natsgo.Conn
-	js    jetstream.JetStream
-	home  *shelf // the endpoint's stream
+	n      *flow.Node
+	hosts  string
+	dialer *dialer
+	conn   *natsgo.Conn
+	js     jetstream.JetStream
+	home   *shelf // the endpoint's stream
 }
 
 // dial connects, and finds the stream. The connection closes after all that the caller defers.
 func dial(n *flow.Node, at Endpoint, s settings) (*link, error) {
-	l := &link{Endpoint: at, settings: s, n: n}
+	l := &link{Endpoint: at, settings: s, n: n, dialer: newDialer(n)}
 	l.hosts, _ = at.hosts() // checked when the stage was described
 	closed := make(chan struct{})
 	opts := slices.Concat([]natsgo.Option{
 		natsgo.Name("penstock"), natsgo.MaxReconnects(-1), natsgo.ReconnectWait(250 * time.Millisecond),
-		natsgo.Timeout(dialTimeout), natsgo.PingInterval(5 * time.Second), natsgo.SetCustomDialer(newDialer(n)),
+		natsgo.Timeout(dialTimeout), natsgo.PingInterval(5 * time.Second), natsgo.SetCustomDialer(l.dialer),
 	}, s.connect, []natsgo.Option{
 		natsgo.ErrorHandler(l.complain),
 		func(o *natsgo.Options) error {
@@ -101,11 +102,11 @@ func (l *link) lost() error {
 	return l.explain(natsgo.ErrConnectionClosed)
 }
 
-// lastWord returns a context for the end of the run, which is short if that was cancelled.
+// lastWord returns a context for the end of the run, which is short if that was cancelled, or is meanwhile.
 func (l *link) lastWord() (context.Context, context.CancelFunc) {
 	limit := 5 * time.Second
 	if l.n.Cause() != nil && l.n.Stopped() || !l.conn.IsConnected() {
 		limit = farewell / 2
 	}
-	return context.WithTimeout(context.Background(), limit)
+	return context.WithTimeout(l.dialer.ctx, limit)
 }

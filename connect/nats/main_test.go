@@ -3,6 +3,7 @@ package nats_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"sync"
@@ -28,7 +29,15 @@ func TestMain(m *testing.M) {
 		}
 		return
 	}
+	// The tests mostly wait for timers, so more of them can run at once than there are cores.
+	_ = flag.Set("test.parallel", "6")
 	goleak.VerifyTestMain(m)
+}
+
+func skipIfShort(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it sits out restarts, elections or deadlines")
+	}
 }
 
 // long is for waits that end at once unless the test fails.

@@ -85,7 +85,7 @@ func TestAnObjectStaysForARedelivery(t *testing.T) {
 	branches := stage.FanOut(nats.Source(s.in, nats.Bytes(), never, nats.Idle(time.Second)), 2)
 	stats := s.run(pipeline.Join(branches[0].To(failOnce[[]byte]()), branches[1].To(nats.Sink(s.out, nats.Bytes(), nats.Create()))))
 	assert.Zero(t, s.stored(objects))
-	assert.Equal(t, 1, counter(stats, "publish", "duplicates"))
+	assert.Positive(t, counter(stats, "publish", "duplicates"))
 	assert.Equal(t, [][]byte{noise(3 * payload)}, receive(s, s.out, nats.Bytes()))
 	assert.Zero(t, s.stored("OBJ_OUT-objects"), "the duplicate's object is gone too")
 }

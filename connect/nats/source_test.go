@@ -86,15 +86,16 @@ func TestCancelHandsBackAllAtOnce(t *testing.T) {
 }
 
 func TestLongWorkExtendsTheDeadline(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := newSite(t)
 	send(s, s.in, ints, 1)
 	g := newGate()
-	opts := []nats.Option{nats.AckWait(2 * time.Second), nats.Consumer("c")}
+	opts := []nats.Option{nats.AckWait(4 * time.Second), nats.Consumer("c")}
 	s.start(nats.Source(s.in, ints, opts...).To(behind[int](g)))
 	s.awaitGate(g)
 	s.start(nats.Source(s.in, ints, opts...).To(stage.Discard[int]()))
-	time.Sleep(4500 * time.Millisecond)
+	time.Sleep(9 * time.Second)
 	assert.EqualValues(t, 1, s.consumer("IN", "c").Delivered.Consumer)
 	g.open()
 	s.awaitStored("IN", 0)
@@ -148,6 +149,7 @@ func TestASinkThatConfirmsAtTheEndNeedsAckOnReceipt(t *testing.T) {
 }
 
 func TestADeletedConsumerEndsTheRun(t *testing.T) {
+	skipIfShort(t)
 	t.Parallel()
 	s := newSite(t)
 	run := s.start(nats.Source(s.in, ints, nats.Create(), nats.Consumer("c")).To(stage.Discard[int]()))

@@ -87,7 +87,7 @@ func (c connection) options(e endpoint) (given[nats.Option], error) {
 	opts := given[nats.Option]{nats.Connect(client...)}
 	opts.add(e.Create, nats.Create())
 	opts.add(c.Replicas > 0, nats.Replicas(c.Replicas))
-	opts.add(c.Patience != 0, nats.Patience(c.Patience))
+	opts.add(c.Patience > 0, nats.Patience(c.Patience))
 	return opts, nil
 }
 
@@ -110,9 +110,9 @@ func (c sourceSettings) options() ([]nats.Option, error) {
 	opts, err := c.connection.options(c.endpoint)
 	opts = append(opts, nats.Attempts(c.Attempts), nats.MaxHeld(c.MaxHeld))
 	opts.add(c.Consumer != "", nats.Consumer(c.Consumer))
-	opts.add(c.AckWait != 0, nats.AckWait(c.AckWait))
+	opts.add(c.AckWait > 0, nats.AckWait(c.AckWait))
 	opts.add(c.DeadLetter != "", nats.DeadLetter(c.DeadLetter))
-	opts.add(c.Idle != 0, nats.Idle(c.Idle))
+	opts.add(c.Idle > 0, nats.Idle(c.Idle))
 	opts.add(c.KeepObjects, nats.KeepObjects())
 	opts.add(c.AckOnReceipt, nats.AckOnReceipt())
 	return opts, err

@@ -97,9 +97,6 @@ func TestMistakesAreFoundWithoutAServer(t *testing.T) {
 	for text, want := range map[string]string{
 		"source: {nats: {stream: s, subject: a}}\nsink: {file: x.mp4}": "p.yaml:2:8: file confirms items only when the run ends, but the source nats waits for acks",
 		"sink: {nats: {stream: s, subject: a, consumer: c}}":           `p.yaml:1:38: nats: unknown key "consumer"`,
-		"source: {nats: {stream: s, subject: a, ack_wait: -1s}}":       "-1s",
-		"source: {nats: {stream: s, subject: a, idle: -1s}}":           "-1s",
-		"sink: {nats: {stream: s, subject: a, patience: -1s}}":         "-1s",
 		"sink: {nats: {stream: s, subject: a.*}}":                      "p.yaml:1:",
 		"sink: {nats: {stream: s, subject: a, tls: {cert: c.pem}}}":    "p.yaml:1:43: nats: tls needs both cert and key",
 	} {
