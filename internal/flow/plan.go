@@ -39,7 +39,6 @@ type planner struct {
 	keeper *part // the outermost part whose inner chain this is
 	names  map[string]bool
 	placed map[*Vertex]*part
-	chosen map[*Vertex]Port // what the lazy vertices stand for
 	used   map[Port]bool
 	err    error
 }
@@ -47,7 +46,7 @@ type planner struct {
 // NewPlan checks the graph that ends in sinks. The plan is usable for its meters even if there is an error.
 func NewPlan(sinks []*Vertex) (*Plan, error) {
 	plan := new(Plan)
-	p := &planner{Plan: plan, names: map[string]bool{}, placed: map[*Vertex]*part{}, chosen: map[*Vertex]Port{}, used: map[Port]bool{}}
+	p := &planner{Plan: plan, names: map[string]bool{}, placed: map[*Vertex]*part{}, used: map[Port]bool{}}
 	p.root = p
 	if len(sinks) == 0 {
 		return plan, errors.New("pipeline has no sink")
@@ -72,7 +71,6 @@ func (p *planner) place(v *Vertex) *part {
 	}
 	var inputs []*edge
 	for _, port := range v.inputs {
-		port = p.resolve(port)
 		from := p.place(port.from)
 		if p.used[port] {
 			p.refuse(from, errors.New("its stream is used twice; give each reader a branch of stage.FanOut"))
@@ -86,17 +84,6 @@ func (p *planner) place(v *Vertex) *part {
 	}
 	p.placed[v] = pt
 	return pt
-}
-
-// resolve returns the port that a lazy one stands for in this plan.
-func (p *planner) resolve(port Port) Port {
-	for port.from.lazy != nil {
-		if _, known := p.chosen[port.from]; !known {
-			p.chosen[port.from] = port.from.lazy()
-		}
-		port = p.chosen[port.from]
-	}
-	return port
 }
 
 // neighbour returns the part before v, if the two may share their work.

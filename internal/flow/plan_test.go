@@ -29,19 +29,10 @@ func end(s flow.Stream[int], stages ...flow.Stage[int, int]) *flow.Vertex {
 	return flow.To(s, flow.Sink[int](plain("sink")))
 }
 
-func TestALazyStreamMayBeAnyBranch(t *testing.T) {
-	b := flow.Junction[int](flow.Step{Kind: "fan-out"}, 2, source().Port())
-	second := flow.Lazy(func() flow.Stream[int] { return b[1] })
-	_, err := flow.NewPlan([]*flow.Vertex{end(b[0]), end(second)})
-	assert.NoError(t, err)
-}
-
 func TestAMergeDoesNotHideThatAStreamIsUsedTwice(t *testing.T) {
 	s := flow.Via(source(), merging())
-	for _, first := range []flow.Stream[int]{s, flow.Lazy(func() flow.Stream[int] { return s })} {
-		_, err := flow.NewPlan([]*flow.Vertex{end(flow.Via(first, merging()), plain("map")), end(s)})
-		assert.ErrorContains(t, err, "used twice")
-	}
+	_, err := flow.NewPlan([]*flow.Vertex{end(flow.Via(s, merging()), plain("map")), end(s)})
+	assert.ErrorContains(t, err, "used twice")
 }
 
 func TestAMergeFreesTheNameThatItReplaces(t *testing.T) {

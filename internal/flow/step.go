@@ -77,7 +77,6 @@ type Vertex struct {
 	step    *Step
 	inputs  []Port
 	outputs int
-	lazy    func() Port // if set, the vertex only stands for the one that this gives
 }
 
 // NewStage returns the stage of a step with one input and one output.
@@ -159,11 +158,6 @@ func Junction[T any](step Step, outputs int, inputs ...Port) []Stream[T] {
 	return streams
 }
 
-// Lazy returns a stream that choose makes anew for each run, while it is planned.
-func Lazy[T any](choose func() Stream[T]) Stream[T] {
-	return Stream[T]{Port{from: &Vertex{outputs: 1, lazy: func() Port { return choose().Port() }}}}
-}
-
 // Edit returns the stage with a changed copy of each step.
 func (s Stage[A, B]) Edit(edit func(steps []*Step)) Stage[A, B] {
 	steps := slices.Clone(s.Steps())
@@ -182,11 +176,8 @@ func (s Sink[T]) Edit(edit func(steps []*Step)) Sink[T] {
 // Named returns the stream with its last step renamed. A branch gets no name of its own, and stays as it is.
 func (s Stream[T]) Named(name string) Stream[T] {
 	v := *s.Port().from
-	switch {
-	case v.outputs > 1:
+	if v.outputs > 1 {
 		return s
-	case v.lazy != nil:
-		return Lazy(func() Stream[T] { return Stream[T]{v.lazy()}.Named(name) })
 	}
 	v.step = new(*v.step)
 	v.step.Name = name
