@@ -20,6 +20,7 @@ import (
 
 var (
 	fence   = regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```$")
+	span    = regexp.MustCompile("`[^`]*`")
 	link    = regexp.MustCompile(`(?:\]\(|src=")([^):#"]+)[#)"]`)
 	goRun   = regexp.MustCompile(`go run (\./[\w/]+)`)
 	goTest  = regexp.MustCompile(`^(?:\w+=\S+ )*go test `)
@@ -72,7 +73,7 @@ func sources(t *testing.T, extensions ...string) string {
 func TestLinksLeadSomewhere(t *testing.T) {
 	all := pages(t)
 	for name, text := range all {
-		for _, match := range link.FindAllStringSubmatch(fence.ReplaceAllString(text, ""), -1) {
+		for _, match := range link.FindAllStringSubmatch(span.ReplaceAllString(fence.ReplaceAllString(text, ""), ""), -1) {
 			_, err := os.Stat(path.Join(path.Dir(name), match[1]))
 			assert.NoError(t, err, name)
 		}
