@@ -180,3 +180,15 @@ func TestABrokenObjectIsDeadLetteredAndStallsNoWorker(t *testing.T) {
 		assert.Contains(t, reasons[i+1], c.want)
 	}
 }
+
+func TestARemovalThatWasCutOffIsFinished(t *testing.T) {
+	t.Parallel()
+	s := smallSite(t)
+	send(s, s.in, nats.Bytes(), noise(3*payload))
+	bucket, err := s.js.Stream(t.Context(), objects)
+	require.NoError(t, err)
+	s.run(nats.Source(s.in, nats.Bytes(), briefly).To(stage.ForEach(func(ctx context.Context, _ []byte) error {
+		return bucket.Purge(ctx, jetstream.WithPurgeSubject("$O.IN-objects.M.>"))
+	})))
+	assert.Zero(t, s.stored(objects))
+}

@@ -39,6 +39,7 @@ type puller[T any] struct {
 
 	// Under the keeper's lock:
 	waiting     []*decoded[T]
+	giving      bool // a message has stopped waiting, and the pipeline has yet to take it
 	stopped     bool
 	heavy       bool // the latest message was
 	request     int  // the number of the latest request
@@ -130,7 +131,7 @@ func (p *puller[T]) pulse() (waited, quiet time.Duration, trouble error) {
 	case p.owed > 0 && now.Sub(p.asked) > pullLost:
 		p.owed, p.trouble = 0, cmp.Or(p.trouble, natsgo.ErrTimeout)
 	}
-	if len(p.waiting) > 0 {
+	if len(p.waiting) > 0 || p.giving {
 		p.lastMessage = now
 	}
 	return now.Sub(p.heard), now.Sub(p.lastMessage), p.trouble
@@ -153,7 +154,7 @@ func (p *puller[T]) exhausted(ctx context.Context) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// What is in the pipeline may yet fail and come again, so it gets as long to finish as a message gets to come.
-	return info.NumPending == 0 && info.NumAckPending == len(p.held) && len(p.waiting) == 0 && p.closing == 0 &&
+	return info.NumPending == 0 && info.NumAckPending == len(p.held) && len(p.waiting) == 0 && !p.giving && p.closing == 0 &&
 		time.Since(p.lastMessage) >= p.idle && (len(p.held) == 0 || time.Since(p.lastSettled) >= p.idle)
 }
 
@@ -210,7 +211,7 @@ func (p *puller[T]) status(m *natsgo.Msg) {
 func (p *puller[T]) next(ctx context.Context) *decoded[T] {
 	for ctx.Err() == nil {
 		p.mu.Lock()
-		if len(p.waiting) > 0 {
+		if p.giving = len(p.waiting) > 0; p.giving {
 			w := p.waiting[0]
 			p.waiting[0], p.waiting = nil, p.waiting[1:]
 			if len(p.waiting) >= mostHeavy {

@@ -101,8 +101,10 @@ func (s *shelf) remove(ctx context.Context, name string) error {
 	}
 	info, err := b.GetInfo(ctx, name)
 	switch {
-	case errors.Is(err, jetstream.ErrObjectNotFound):
+	case errors.Is(err, jetstream.ErrObjectNotFound) && notPlain.MatchString(name):
 		return nil
+	case errors.Is(err, jetstream.ErrObjectNotFound):
+		return s.purge(ctx, b, name, name) // An earlier try may have been cut off before the chunks, which put names so.
 	case err != nil:
 		return err
 	case !sound(info):

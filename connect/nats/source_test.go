@@ -209,3 +209,18 @@ func TestLargeMessagesAfterSmallOnesAreNotAllTakenAtOnce(t *testing.T) {
 		assert.EqualValues(t, large, decoded.Load())
 	}
 }
+
+func TestASourceIsNotIdleWhileItReadsAMessage(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	send(s, s.in, ints, 7)
+	var tried atomic.Bool
+	slow := nats.Codec[int]{Decode: func(m nats.Message) (int, error) {
+		if !tried.Swap(true) {
+			time.Sleep(600 * time.Millisecond)
+			return 0, errors.New("not this time")
+		}
+		return ints.Decode(m)
+	}}
+	assert.Equal(t, []int{7}, receive(s, s.in, slow))
+}
