@@ -3,6 +3,7 @@ package media
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -61,7 +62,11 @@ func (w *folderWriter) write(p Picture) error {
 	}
 	name := w.nameFor(p)
 	if w.acked {
-		return flow.Fatal(w.folder.PutForGood(name, p.Index, p.Source, identity(p, w.id), p.Data))
+		err := w.folder.PutForGood(name, p.Index, p.Source, identity(p, w.id), p.Data)
+		if errors.Is(err, disk.ErrInput) {
+			return err // It is this message's fault, and must not stop each worker in turn.
+		}
+		return flow.Fatal(err)
 	}
 	got, err := w.folder.Put(name, p.Source, p.Data)
 	if err == nil && name.Stem != "" && got != name.Stem+name.Ext {

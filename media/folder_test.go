@@ -227,6 +227,21 @@ func deliver(prefix string, done func(media.Picture, error), pictures ...media.P
 	}, stage.Acked())
 }
 
+func TestAMessageThatWouldOverwriteItsSourceFailsAlone(t *testing.T) {
+	out, data := t.TempDir(), pngOf(t, flat(1, 1, red))
+	own := filepath.Join(out, "cat.png")
+	require.NoError(t, os.WriteFile(own, []byte("the original"), 0o600))
+	fates := map[string]error{}
+	source := deliver("m", func(p media.Picture, err error) { fates[p.Name] = err },
+		media.Picture{Data: data, Meta: frame.Meta{Source: own, Name: "cat.png"}}, media.Picture{Data: data, Meta: frame.Meta{Name: "dog.png"}})
+	require.NoError(t, source.To(media.CreatePictures(out+"/")).Run(t.Context()))
+	assert.ErrorContains(t, fates["cat.png"], "would be overwritten")
+	assert.FileExists(t, filepath.Join(out, "dog.png"))
+	kept, err := os.ReadFile(own)
+	require.NoError(t, err)
+	assert.Equal(t, "the original", string(kept))
+}
+
 func TestRedeliveredPicturesReplaceTheirOwnFilesAcrossWorkers(t *testing.T) {
 	out := t.TempDir()
 	var pictures []media.Picture
