@@ -4,12 +4,17 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 const (
 	copyPiece  = 128 << 10
 	copyShare  = 4 * copyPiece // less is not worth waking a goroutine for
-	maxCopiers = 12            // more only contend for memory
+	maxCopiers = 8             // more only contend for memory
+
+	// copyLinger is how long a helper looks for the next copy before it sleeps. At full rate that keeps
+	// helpers awake from one frame to the next, which gives a third more frames.
+	copyLinger = 100 * time.Microsecond
 )
 
 // A copier splits large host copies among goroutines: one core copies at a tenth of the link's speed.
@@ -20,11 +25,11 @@ type copier struct {
 	helpers sync.WaitGroup
 }
 
-// A copyTask is one copy in progress. Pieces go to whoever comes first, so a late helper delays little.
+// A copyTask is one copy in progress. Waking a helper can take as long as the whole copy, so the owner waits
+// for pieces, never for helpers: one that comes late finds nothing to claim, or helps with the next copy.
 type copyTask struct {
-	dst, src []byte
-	next     atomic.Int64
-	busy     sync.WaitGroup
+	dst, src            []byte
+	unclaimed, uncopied atomic.Int64 // pieces
 }
 
 func (c *copier) copy(t *copyTask, dst, src []byte) {
@@ -33,38 +38,51 @@ func (c *copier) copy(t *copyTask, dst, src []byte) {
 		return
 	}
 	c.once.Do(c.start)
-	helpers := min(c.count, len(src)/copyShare-1)
+	pieces := int64(len(src)+copyPiece-1) / copyPiece
 	t.dst, t.src = dst, src
-	t.next.Store(0)
-	t.busy.Add(helpers)
-	for range helpers {
-		c.tasks <- t
+	t.uncopied.Store(pieces)
+	t.unclaimed.Store(pieces)
+	for range min(c.count, len(src)/copyShare-1) {
+		select {
+		case c.tasks <- t:
+		default: // Every helper has a call waiting already.
+		}
 	}
 	t.work()
-	t.busy.Wait()
+	for t.uncopied.Load() > 0 { // a piece's time at most, which is less than a sleep costs
+		runtime.Gosched()
+	}
 	t.dst, t.src = nil, nil
 }
 
 func (c *copier) start() {
 	c.count = min(runtime.GOMAXPROCS(0), maxCopiers) - 1
-	c.tasks = make(chan *copyTask, maxCopiers)
+	c.tasks = make(chan *copyTask, 2*c.count)
 	for range c.count {
 		c.helpers.Go(func() {
 			for t := range c.tasks {
 				t.work()
-				t.busy.Done()
+				c.linger()
 			}
 		})
 	}
 }
 
-func (t *copyTask) work() {
-	for {
-		at := int(t.next.Add(copyPiece)) - copyPiece
-		if at >= len(t.src) {
+// linger also counts its looks, since the clock stands still in a testing/synctest bubble.
+func (c *copier) linger() {
+	start := time.Now()
+	for range 1 << 14 {
+		if len(c.tasks) > 0 || time.Since(start) > copyLinger {
 			return
 		}
+	}
+}
+
+func (t *copyTask) work() {
+	for piece := t.unclaimed.Add(-1); piece >= 0; piece = t.unclaimed.Add(-1) {
+		at := int(piece) * copyPiece
 		copy(t.dst[at:], t.src[at:min(at+copyPiece, len(t.src))])
+		t.uncopied.Add(-1)
 	}
 }
 
