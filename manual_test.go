@@ -89,7 +89,9 @@ func TestCodeBlocksAreTakenFromCodeThatIsCompiled(t *testing.T) {
 	code := sources(t, ".go", ".cu", ".cuh")
 	for name, text := range pages(t) {
 		for _, block := range blocks(text, "go", "cuda") {
-			assert.True(t, strings.Contains(code, squeeze(block)), "%s has code that stands nowhere else:\n%s", name, block)
+			if !strings.Contains(code, squeeze(block)) { // assert.Contains would print all the code
+				t.Errorf("%s has code that stands nowhere else:\n%s", name, block)
+			}
 		}
 		assert.Len(t, blocks(text, "go", "cuda", "yaml", "sh", "text"), len(fence.FindAllString(text, -1)), "%s has a block in a language that is not checked", name)
 	}
@@ -158,8 +160,8 @@ func checkWithoutRunning(t *testing.T, line, code string) bool {
 			assert.NoError(t, err, line)
 		}
 	}
-	if match := benchIn.FindStringSubmatch(line); match != nil {
-		assert.True(t, strings.Contains(code, "func Benchmark"+match[1]), "no such benchmark: %s", line)
+	if match := benchIn.FindStringSubmatch(line); match != nil && !strings.Contains(code, "func Benchmark"+match[1]) {
+		t.Errorf("no such benchmark: %s", line)
 	}
 	return true
 }
