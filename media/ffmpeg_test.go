@@ -51,9 +51,12 @@ func TestVideoIsReadAsItIsTagged(t *testing.T) {
 	t.Parallel()
 	source := put(t, t.TempDir(), "a.y4m", smallY4M(1))
 	for tags, want := range map[string]color.NRGBA{
-		"": limited601, "-colorspace bt709": limited709, "-color_range pc -colorspace bt470bg": full601,
+		// From version 7 on, -colorspace alone would convert the pixels. setparams makes it only a tag.
+		"": limited601, "-vf setparams=colorspace=bt709 -colorspace bt709": limited709,
+		"-vf setparams=range=pc:colorspace=bt470bg -color_range pc -colorspace bt470bg": full601,
 		"-vf scale=16:720": limited709, "-vf scale=16:720 -colorspace smpte170m": limited601,
-		"-pix_fmt yuv420p10le -colorspace bt709": limited709, "-pix_fmt yuv444p": limited601, "-pix_fmt yuv422p10le": limited601,
+		"-vf format=yuv420p10le,setparams=colorspace=bt709 -colorspace bt709": limited709,
+		"-pix_fmt yuv444p": limited601, "-pix_fmt yuv422p10le": limited601,
 	} {
 		t.Run(tags, func(t *testing.T) {
 			t.Parallel()

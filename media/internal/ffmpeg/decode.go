@@ -87,7 +87,7 @@ func (d *Decoder) args(p program) []string {
 	// The scale filter passes frames through untouched unless their format must change. Naming it keeps any
 	// conversion ahead of showinfo, also after the input changes its format.
 	filters := "scale,format=" + formatList + "," + d.report.tag + "=checksum=0"
-	return append(append(args, d.in.args...), "-map", "0:V:0", "-vf", filters, "-autoscale", "0",
+	return append(append(args, d.in.args...), "-map", "0:V:0", "-vf", filters, "-noautoscale",
 		p.syncFlag(), "passthrough", "-enc_time_base", "1/1000000", "-threads", "1", "-flush_packets", "1",
 		"-f", "rawvideo", "pipe:1")
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -84,17 +85,18 @@ func encodeArgs(p program, l frame.Layout, ticks int) []string {
 	if l.Matrix == frame.BT709 {
 		colours = "bt709"
 	}
-	return []string{
+	return slices.Concat([]string{
 		"-xerror", "-probesize", "32", "-analyzeduration", "0", "-f", "matroska", "-i", "pipe:0",
 		// Frames and encoder get the same tags, or newer versions would convert from one to the other.
 		"-vf", fmt.Sprintf("setparams=range=tv:colorspace=%[1]s:color_primaries=%[1]s:color_trc=%[1]s", colours),
 		"-color_range", "tv", "-colorspace", colours, "-color_primaries", colours, "-color_trc", colours,
 		p.syncFlag(), "passthrough", "-enc_time_base", "1/" + strconv.Itoa(ticks),
+	}, p.qualityFlags(), []string{
 		// With B-frames, mp4 gives uneven times a wrong duration and fragments a late start.
-		"-preset", "veryfast", "-crf", "20", "-bf", "0",
+		"-bf", "0",
 		"-movflags", "+empty_moov+default_base_moof", "-frag_duration", "500000", "-flush_packets", "1",
 		"-f", "mp4", "pipe:1",
-	}
+	})
 }
 
 // Write adds a frame at a time since the first. After an error, Close returns the same.

@@ -5,6 +5,7 @@
 package ffmpeg
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ var ErrMissing = errors.New("this needs the ffmpeg program, which is not in PATH
 type program struct {
 	path     string
 	before51 bool // older than version 5.1
+	x264     bool
 }
 
 // syncFlag is the option that says whether to double and drop frames.
@@ -34,6 +36,14 @@ func (p program) syncFlag() string {
 		return "-vsync"
 	}
 	return "-fps_mode"
+}
+
+// qualityFlags are the encoder's. A build without x264 may not know its options at all.
+func (p program) qualityFlags() []string {
+	if p.x264 {
+		return []string{"-preset", "veryfast", "-crf", "20"}
+	}
+	return []string{"-q:v", "3"}
 }
 
 var (
@@ -60,7 +70,7 @@ func find(ctx context.Context) (program, error) {
 	cmd := exec.CommandContext(ctx, path, "-version")
 	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(false), time.Second
 	out, _ := cmd.Output() // a program that cannot run says why when it is given the real work
-	p := program{path: path}
+	p := program{path: path, x264: bytes.Contains(out, []byte("--enable-libx264"))}
 	m := release.FindSubmatch(out)
 	if m == nil {
 		return p, ctx.Err()
