@@ -50,9 +50,14 @@ func (c *Context) load(source, image string) (*Module, error) {
 		return m, nil
 	}
 	if e, ok := errors.AsType[*Error](err); ok {
-		if e.Code == int(driver.UnsupportedPTXVersion) {
+		switch needs, has := ptx.Target(source), c.Device().Capability; {
+		case e.Code == int(driver.UnsupportedPTXVersion):
 			e.Advice = c.tooNew(ptx.Version(source))
-		} else {
+		case e.Code == int(driver.InvalidPTX) && needs > 10*has.Major+has.Minor:
+			// The driver calls this invalid PTX, but it is the machine that falls short, not the code.
+			e.Code = int(driver.NoBinaryForGPU)
+			e.Advice = fmt.Sprintf("the code needs a GPU of compute capability %d.%d or later, and this one has %v", needs/10, needs%10, has)
+		default:
 			e.Log = text(log)
 		}
 	}

@@ -212,6 +212,7 @@ func TestAutoSaysWhereItRunsAndWhy(t *testing.T) {
 		{fakecuda.Devices(1), "cuda:0 (", "first usable GPU"},
 		{fakecuda.Devices(0), "cpu", "no usable GPU"},
 		{fakecuda.Release(470), "cpu", "needs NVIDIA driver 530 or later"},
+		{fakecuda.Attribute(driver.AttrMajor, 6), "cpu", "needs a GPU of compute capability 7.0 or later"},
 	} {
 		t.Run(c.why, func(t *testing.T) {
 			useFake(t, c.option)

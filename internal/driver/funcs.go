@@ -128,6 +128,7 @@ const (
 	InvalidPTX            Result = 218
 	JITCompilerNotFound   Result = 221
 	UnsupportedPTXVersion Result = 222
+	Contained             Result = 226
 	OperatingSystem       Result = 304
 	InvalidHandle         Result = 400
 	NotFound              Result = 500
@@ -141,15 +142,22 @@ const (
 	NotRegistered         Result = 713
 	HardwareStackError    Result = 714
 	LaunchFailed          Result = 719
+	TensorMemoryLeak      Result = 721
 	NotSupported          Result = 801
 	SystemDriverMismatch  Result = 803
+	MPSClientTerminated   Result = 810
+	ExternalDevice        Result = 911
 	Unknown               Result = 999
 )
 
 // Sticky reports whether all CUDA work in the process fails from this result on.
 func (r Result) Sticky() bool {
-	return r == ECCUncorrectable || r == IllegalAddress || r == LaunchTimeout || r == Assert ||
-		r >= HardwareStackError && r <= LaunchFailed
+	switch r {
+	case ECCUncorrectable, Contained, IllegalAddress, LaunchTimeout, Assert, TensorMemoryLeak, MPSClientTerminated, ExternalDevice:
+		return true
+	default:
+		return r >= HardwareStackError && r <= LaunchFailed
+	}
 }
 
 // Device attributes.

@@ -30,6 +30,9 @@ func (c call) load() driver.Result {
 		return driver.InvalidPTX
 	case ptx.Driver(version) == 0 || ptx.Driver(version) > c.release:
 		return driver.UnsupportedPTXVersion
+	case ptx.Target(text) > int(10*c.attributes[driver.AttrMajor]+c.attributes[driver.AttrMinor]):
+		c.jitError("ptxas fatal   : SM version specified by .target is higher than default SM version assumed")
+		return driver.InvalidPTX
 	}
 	c.drain()
 	h := c.handle()

@@ -47,6 +47,7 @@ var (
 	entryRE   = regexp.MustCompile(`\.entry\s+([\w$%]+)\s*(?:\(([^)]*)\))?`)
 	funcRE    = regexp.MustCompile(`\.func\s+(?:\([^)]*\)\s*)?([\w$%]+)[^;{]*\{`)
 	paramRE   = regexp.MustCompile(`\.([busf])(8|16|32|64|128)\b[^\[]*(?:\[\s*(\d+)\s*\])?`)
+	targetRE  = regexp.MustCompile(`\.target\s+sm_(\d+)`)
 	versionRE = regexp.MustCompile(`\.version\s+(\d+\.\d+)`)
 )
 
@@ -101,6 +102,14 @@ func parseParam(decl string) (Param, bool) {
 		return Param{Bits, n * bits / 8}, err == nil
 	}
 	return Param{map[string]Kind{"b": Bits, "u": Integer, "s": Integer, "f": Float}[m[1]], bits / 8}, true
+}
+
+// Target returns the lowest compute capability that text runs on, such as 70 for 7.0, or 0.
+func Target(text string) (capability int) {
+	if m := targetRE.FindStringSubmatch(text); m != nil {
+		capability, _ = strconv.Atoi(m[1]) // digits
+	}
+	return capability
 }
 
 // Version returns the ISA version that text declares, such as "8.1", or "".
