@@ -110,7 +110,9 @@ func (c *codecs) report(n *flow.Node, done string, session gpucodec.Session) {
 		if task.Err == nil {
 			taken++
 		} else if key := "not " + done + " on the GPU"; errors.Is(task.Err, gpucodec.ErrRefused) {
-			n.Note(key, fmt.Sprintf("the GPU left %d to be %s on the CPU (%q: %v)", n.Counter(key).Add(1), done, task.Meta.Name, task.Err))
+			n.CountNote(key, key, func(count int64) string {
+				return fmt.Sprintf("the GPU left %d to be %s on the CPU (%q: %v)", count, done, task.Meta.Name, task.Err)
+			})
 		}
 	}
 	if taken > 0 && n.Counter(done+" on the GPU").Add(taken) == taken {

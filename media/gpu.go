@@ -71,8 +71,9 @@ func (o *options) openPairedDecoder(n *flow.Node, out flow.Out[gpucodec.Picture]
 		}
 		f, err := o.decodeIn(n, p)
 		if err == nil && refusal != nil {
-			n.Note("codec", fmt.Sprintf("%s decoded on the CPU, not by nvJPEG (%v)",
-				plural(n.Counter("JPEGs on the CPU").Add(1), "JPEG"), about(p.Meta, refusal)))
+			n.CountNote("codec", "JPEGs on the CPU", func(count int64) string {
+				return fmt.Sprintf("%s decoded on the CPU, not by nvJPEG (%v)", plural(count, "JPEG"), about(p.Meta, refusal))
+			})
 		}
 		return gpucodec.Picture{Frame: f}, err
 	}, out), nil
@@ -124,8 +125,9 @@ func (o *options) openPairedEncoder(n *flow.Node, out flow.Out[Picture]) (flow.I
 		}
 		encoded, err := o.encode(p.Frame)
 		if err == nil && encoded.Codec == still.JPEG {
-			n.Note("codec", fmt.Sprintf("%s encoded on the CPU: nvJPEG does not take frames such as %v",
-				plural(n.Counter("JPEGs on the CPU").Add(1), "JPEG"), p.Frame.Layout))
+			n.CountNote("codec", "JPEGs on the CPU", func(count int64) string {
+				return fmt.Sprintf("%s encoded on the CPU: nvJPEG does not take frames such as %v", plural(count, "JPEG"), p.Frame.Layout)
+			})
 		}
 		return encoded, err
 	}, out), nil

@@ -228,6 +228,9 @@ func ffmpeg(t testing.TB, name, args string) string {
 	path := filepath.Join(t.TempDir(), name)
 	all := slices.Concat([]string{"-v", "error", "-nostdin"}, strings.Fields(args), []string{"file:" + path})
 	out, err := exec.CommandContext(t.Context(), testenv.Program(t, "ffmpeg"), all...).CombinedOutput()
+	if os.Getenv("CI") == "" && bytes.Contains(out, []byte("Unknown encoder")) {
+		t.Skipf("this build of ffmpeg cannot make the input: %s", out)
+	}
 	require.NoError(t, err, "%s", out)
 	return path
 }

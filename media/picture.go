@@ -229,5 +229,5 @@ func plural(n int64, noun string) string {
 }
 
 func noteDamage(n *flow.Node) {
-	n.Note("damaged", plural(n.Counter("damaged").Add(1), "damaged frame")+" left out")
+	n.CountNote("damaged", "damaged", func(count int64) string { return plural(count, "damaged frame") + " left out" })
 }

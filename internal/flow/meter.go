@@ -28,6 +28,7 @@ type Meter struct {
 	starved   atomic.Int32 // 1 + the input that a zip waits for
 	latency   [4 * 64]atomic.Int64
 
+	counting sync.Mutex // taken before mu
 	mu       sync.Mutex
 	device   [2]string
 	notes    map[string]string
@@ -132,6 +133,14 @@ func (m *Meter) Note(key, text string) {
 		m.notes = map[string]string{}
 	}
 	m.notes[key] = text
+}
+
+// CountNote adds one to a counter and leaves the note that text makes of the sum. It is one step, so that
+// among several goroutines the note with the last count stays.
+func (m *Meter) CountNote(key, counter string, text func(count int64) string) {
+	m.counting.Lock()
+	defer m.counting.Unlock()
+	m.Note(key, text(m.Counter(counter).Add(1)))
 }
 
 // Counter returns the stage's own counter of that name. Look it up once, not per item.
