@@ -69,10 +69,19 @@ func TestALoneItemComesOutAtOnce(t *testing.T) {
 
 // Quick calls take a shorter path, on which a row of stages shares one recover.
 func TestAPanicAmongQuickCallsBelongsToItsOwnStage(t *testing.T) {
+	slice := stage.FromSlice(upTo(20_000))
+	for name, source := range map[string]pipeline.Stream[int]{
+		"slice": slice, "queue": slice.Via(stage.Queue[int](64)), "iterator": stage.FromSeq(slices.Values(upTo(20_000))),
+	} {
+		t.Run(name, func(t *testing.T) { panicAmongQuickCalls(t, source) })
+	}
+}
+
+func panicAmongQuickCalls(t *testing.T, source pipeline.Stream[int]) {
 	id := pure(func(v int) int { return v })
 	touchy := pure(func(v int) int { return v + 0/(v%1000) }).Named("touchy")
 	var dead []pipeline.Failed[int]
-	got := collect(t, stage.FromSlice(upTo(20_000)).Via(id).Via(touchy.DeadLetter(stage.ToSlice(&dead))).Via(id))
+	got := collect(t, source.Via(id).Via(touchy.DeadLetter(stage.ToSlice(&dead))).Via(id))
 
 	assert.Equal(t, slices.DeleteFunc(upTo(20_000), func(v int) bool { return v%1000 == 0 }), got)
 	require.Len(t, dead, 20)

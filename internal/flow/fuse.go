@@ -80,3 +80,27 @@ func (f *fused) blame(recovered any) {
 		f.fail(Recovered(recovered))
 	}
 }
+
+// drive runs a loop that pushes to out. If out begins a row, the whole loop stands under one recover rather
+// than each item, and is called again after a panic in the row: it must go on with the next item.
+func drive[T any](out Out[T], loop func(push func(T, *Ticket))) {
+	row := out.link.wire.fused
+	if row == nil {
+		loop(out.push)
+		return
+	}
+	direct := row.direct.(func(T, *Ticket))
+	for !row.survives(func() { loop(direct) }) {
+		continue
+	}
+}
+
+func (f *fused) survives(loop func()) (returned bool) {
+	defer func() {
+		if !returned && f.culprit() != nil {
+			f.culprit().blame(recover())
+		}
+	}()
+	loop()
+	return true
+}

@@ -250,16 +250,18 @@ func (q *Queue[T]) sleep(deadline time.Time) (woken bool) {
 // Forward starts the goroutine that moves the queue's items to out, and ends it.
 func (q *Queue[T]) Forward(out Out[T]) {
 	alone := !q.guard.n.group.nested
-	q.guard.n.Go(func() {
+	forward := func(push func(T, *Ticket)) {
 		for item, status := q.Next(time.Time{}); status == Got; item, status = q.Next(time.Time{}) {
-			out.Push(item.Value, item.Ticket)
+			tally(out.count, alone)
+			push(item.Value, item.Ticket)
 			for q.next < len(q.taken) && q.readCtx.Err() == nil { // Next, less two calls an item
 				item = q.unpack()
 				tally(out.count, alone)
-				out.push(item.Value, item.Ticket)
+				push(item.Value, item.Ticket)
 			}
 		}
-	}, q.Abandon, out.End)
+	}
+	q.guard.n.Go(func() { drive(out, forward) }, q.Abandon, out.End)
 }
 
 func (q *Queue[T]) level() (depth, capacity int) {

@@ -87,15 +87,19 @@ func (f *Feed[T]) Give(v T, t *Ticket) bool {
 
 // LendAll lends items for as long as more are wanted.
 func (f *Feed[T]) LendAll(items []T) {
-	for i := 0; i < len(items) && f.ctx.Err() == nil; i++ {
-		if f.sampler.skip > 1 && f.since.IsZero() && f.live == nil && !f.Holds() {
-			f.sampler.skip--
-			tally(f.out.count, true)
-			f.out.push(items[i], nil)
-		} else {
-			f.Lend(items[i], nil)
+	drive(f.out, func(push func(T, *Ticket)) {
+		for len(items) > 0 && f.ctx.Err() == nil {
+			v := items[0]
+			items = items[1:]
+			if f.sampler.skip > 1 && f.since.IsZero() && f.live == nil && !f.Holds() {
+				f.sampler.skip--
+				tally(f.out.count, true)
+				push(v, nil)
+			} else {
+				f.Lend(v, nil)
+			}
 		}
-	}
+	})
 }
 
 // Lend is Give for an item that the source keeps its own references to.
