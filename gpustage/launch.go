@@ -234,7 +234,11 @@ func (s *slot) callInTurn(c *Call) (err error) {
 	c.State, c.Fresh = cell.memory.ptr, fresh
 	failure := c.run()
 	cell.started = !fresh || failure == nil // or the op would never hear that the state is new
-	return cmp.Or(s.stream.Record(cell.event), failure)
+	if err := s.stream.Record(cell.event); err != nil {
+		// Without the event, only waiting here keeps the next item's kernel off the state while this one runs.
+		return cmp.Or(err, s.stream.Synchronize())
+	}
+	return failure
 }
 
 // startCell enqueues giving the cell its first value.
