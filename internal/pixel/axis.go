@@ -43,37 +43,42 @@ func ResizeAxis(size int, src Span, sub int, filter Filter) Axis {
 		}
 	}
 	first, last := src.Start/sub, (src.Start+src.Len-1)/sub
-	starts, sums := make([]int, (size+sub-1)/sub), make([][]float64, (size+sub-1)/sub)
-	for i := range sums {
+	var spread, sum []float64
+	return newAxis((size+sub-1)/sub, last+1, func(i int) (int, []float64) {
 		// Sample i covers from/unit to to/unit. Integers keep the choice of samples exact.
-		unit := int64(size * sub)
 		from := int64(src.Start)*int64(size) + int64(i*sub)*int64(src.Len)
-		start, weights := filter.weights(from, from+int64(sub*src.Len), unit)
-		starts[i] = min(max(start, first), last)
-		sums[i] = make([]float64, min(max(start+len(weights)-1, first), last)-starts[i]+1)
-		for k, w := range weights {
-			sums[i][min(max(start+k, first), last)-starts[i]] += w
+		var left int
+		left, spread = filter.weights(spread[:0], from, from+int64(sub*src.Len), int64(size*sub))
+		start := min(max(left, first), last)
+		sum = sum[:0]
+		for k, w := range spread {
+			if at := min(max(left+k, first), last) - start; at < len(sum) {
+				sum[at] += w
+			} else {
+				sum = append(sum, w)
+			}
 		}
-	}
-	return newAxis(starts, sums, last+1)
+		return start, sum
+	})
 }
 
-func (f Filter) weights(from, to, unit int64) (start int, weights []float64) {
+// weights appends the weights of the samples from start on.
+func (f Filter) weights(dst []float64, from, to, unit int64) (start int, weights []float64) {
 	// The centre, counted from the centre of sample -1 so that it is positive.
 	centre := from + to + unit
 	left, t := int(centre/(2*unit))-1, float64(centre%(2*unit))/float64(2*unit)
 	switch f {
 	case Nearest:
-		return int((from + to) / (2 * unit)), []float64{1}
+		return int((from + to) / (2 * unit)), append(dst, 1)
 	case Linear:
-		return left, []float64{1 - t, t}
+		return left, append(dst, 1-t, t)
 	case Cubic:
-		return left - 1, []float64{keys(1 + t), keys(t), keys(1 - t), keys(2 - t)}
+		return left - 1, append(dst, keys(1+t), keys(t), keys(1-t), keys(2-t))
 	default:
 		for at := from / unit * unit; at < to; at += unit {
-			weights = append(weights, float64(min(at+unit, to)-max(at, from))/float64(to-from))
+			dst = append(dst, float64(min(at+unit, to)-max(at, from))/float64(to-from))
 		}
-		return int(from / unit), weights
+		return int(from / unit), dst
 	}
 }
 
@@ -102,21 +107,25 @@ func FilterAxis(size int, weights []int16, shift int) Axis {
 	return a
 }
 
-func newAxis(starts []int, sums [][]float64, size int) Axis {
-	a := Axis{Shift: 14, Start: make([]int32, len(sums))}
+// newAxis makes n sums over size samples. It asks for each twice rather than keep them, which would make
+// five times the garbage whenever the size of frames changes.
+func newAxis(n, size int, sumOf func(i int) (start int, weights []float64)) Axis {
+	a := Axis{Shift: 14, Start: make([]int32, n)}
 	largest := 0.0
-	for _, sum := range sums {
+	for i := range n {
+		_, sum := sumOf(i)
 		a.Taps, largest = max(a.Taps, len(sum)), max(largest, slices.Max(sum))
 	}
 	// Long sums have small weights, whose rounding would add up.
 	for a.Taps > 64 && a.Shift < 22 && math.Ldexp(largest, a.Shift) < 1<<13 {
 		a.Shift++
 	}
-	a.Weights = make([]int16, len(sums)*a.Pitch())
-	for i, sum := range sums {
-		start := min(starts[i], size-a.Taps)
+	a.Weights = make([]int16, n*a.Pitch())
+	for i := range n {
+		first, sum := sumOf(i)
+		start := min(first, size-a.Taps)
 		a.Start[i] = int32(start)
-		Quantize(a.At(i)[starts[i]-start:], sum, a.Shift)
+		Quantize(a.At(i)[first-start:], sum, a.Shift)
 	}
 	return a
 }
