@@ -1,27 +1,13 @@
 // The median is found bit by bit, as the largest value that more than half of the window reaches.
 #include "plane.cuh"
 
-DEVICE int least(int a, int b, int c) { return min(min(a, b), c); }
-DEVICE int most(int a, int b, int c) { return max(max(a, b), c); }
-DEVICE int middle(int a, int b, int c) { return max(min(a, b), min(max(a, b), c)); }
-
-// So few are quicker to sort.
-template <bool ALPHA> DEVICE u8 median_of_nine(const Plane &src, int x, int y, int c) {
-    int v[9];
-#pragma unroll
-    for (int i = 0; i < 9; i++) {
-        const u8 *p = src.at(replicate(x + i % 3 - 1, src.width), replicate(y + i / 3 - 1, src.height));
-        v[i] = (ALPHA && p[3] == 0 ? src.at(x, y) : p)[c];
-    }
-    return middle(most(least(v[0], v[1], v[2]), least(v[3], v[4], v[5]), least(v[6], v[7], v[8])),
-                  middle(middle(v[0], v[1], v[2]), middle(v[3], v[4], v[5]), middle(v[6], v[7], v[8])),
-                  least(most(v[0], v[1], v[2]), most(v[3], v[4], v[5]), most(v[6], v[7], v[8])));
-}
-
-DEVICE u8 any_median(const Plane &src, int x, int y, int c, int size) {
-    int median = 0;
+// Each thread makes one sample.
+KERNEL median_any(Plane dst, Plane src, int size) {
+    int x = thread_x() / dst.channels, c = thread_x() % dst.channels, y = thread_y();
+    if (!dst.holds(x, y)) return;
+    int median = c == 3 ? src.at(x, y)[c] : 0;
 #pragma unroll 1
-    for (int bit = 128; bit; bit >>= 1) {
+    for (int bit = c == 3 ? 0 : 128; bit; bit >>= 1) {
         int reach = 0;
         for (int j = -size / 2; j <= size / 2; j++)
             for (int i = -size / 2; i <= size / 2; i++) {
@@ -30,75 +16,100 @@ DEVICE u8 any_median(const Plane &src, int x, int y, int c, int size) {
             }
         if (2 * reach > size * size) median += bit;
     }
-    return median;
+    dst.at(x, y)[c] = median;
 }
 
-// Each thread makes one sample.
-template <bool NINE> DEVICE void median(const Plane &dst, const Plane &src, int size) {
-    int i = thread_x(), x = dst.channels == 1 ? i : dst.channels == 3 ? i / 3 : i / 4, y = thread_y();
-    if (!dst.holds(x, y)) return;
-    int c = i - x * dst.channels;
-    if (c == 3)
-        dst.row(y)[i] = src.row(y)[i];
-    else if constexpr (NINE)
-        dst.row(y)[i] = src.channels == 4 ? median_of_nine<true>(src, x, y, c) : median_of_nine<false>(src, x, y, c);
-    else
-        dst.row(y)[i] = any_median(src, x, y, c, size);
-}
+// Small windows are done for 32 rows at once. A Bits holds one bit for each of them, the top row lowest.
+typedef unsigned Bits;
 
-KERNEL median3(Plane dst, Plane src, int size) { median<true>(dst, src, size); }
-KERNEL median_any(Plane dst, Plane src, int size) { median<false>(dst, src, size); }
-
-// A Window has one bit for each sample around a pixel, in its highest bits, with the latest row first.
-DEVICE int count(unsigned window) { return __popc(window); }
-DEVICE int count(unsigned long long window) { return __popcll(window); }
-
-// Moves a window down a row. Each lane has a bit of that row, and takes its own and those of the next lanes.
-template <int SIZE, typename Window> DEVICE void slide(Window &window, bool bit) {
-    Window row = __ballot_sync(~0u, bit) >> threadIdx.x % 32;
-    window = window >> SIZE | row << (8 * sizeof(Window) - SIZE);
-}
-
-const int STRIP_ROWS = 24;
-
-// A warp goes down a strip of one channel, and keeps a window for each bit of the samples. Its last lanes only
-// lend their samples to the others.
-template <int SIZE, typename Window, bool ALPHA> DEVICE void median_strip(const Plane &dst, const Plane &src) {
-    const int COLUMNS = 33 - SIZE;
-    int warp = thread_x() / 32, lane = threadIdx.x % 32, colours = min(src.channels, 3), c = warp % colours;
-    int left = warp / colours * COLUMNS, x = left + lane, top = thread_y() * STRIP_ROWS;
-    if (!dst.holds(left, top)) return;
-    int from = replicate(x - SIZE / 2, src.width), end = min(top + STRIP_ROWS, dst.height);
-    Window bits[8] = {}, hidden = 0;
-#pragma unroll 1
-    for (int y = top + 1 - SIZE; y < end; y++) {
-        const u8 *p = src.at(from, replicate(y + SIZE / 2, src.height));
-        int sample = p[c];
-        if (ALPHA) slide<SIZE>(hidden, p[3] == 0);
+// Turns words whose byte n is the sample of row 8n + k, for word k, into the Bits of each of their bits; and back.
+DEVICE void transpose(unsigned (&w)[8]) {
 #pragma unroll
-        for (int b = 0; b < 8; b++) slide<SIZE>(bits[b], sample >> b & 1);
-        if (y < top || lane >= COLUMNS || x >= dst.width) continue;
-
-        // The samples that reach what is known of the median, and those that are above all that it can be.
-        Window reach = ~Window(0) << (8 * sizeof(Window) - SIZE * SIZE), above = 0;
-        int centre = ALPHA ? src.at(x, y)[c] : 0, median = 0;
+    for (int d = 1; d < 8; d *= 2) {
+        unsigned low = d == 1 ? 0x55555555 : d == 2 ? 0x33333333 : 0x0f0f0f0f;
 #pragma unroll
-        for (int b = 7; b >= 0; b--) {
-            Window set = centre >> b & 1 ? bits[b] | hidden : bits[b] & ~hidden, higher = above | (reach & set);
-            if (count(higher) > SIZE * SIZE / 2)
-                reach = higher, median |= 1 << b;
-            else
-                above = higher;
+        for (int k = 0; k < 8; k++) {
+            if (k & d) continue;
+            unsigned a = w[k], b = w[k + d];
+            w[k] = (a & low) | (b << d & ~low), w[k + d] = (a >> d & low) | (b & ~low);
         }
-        dst.at(x, y)[c] = median;
-        if (ALPHA && c == 0) dst.at(x, y)[3] = src.at(x, y)[3];
     }
 }
 
-KERNEL median5(Plane dst, Plane src, int size) {
-    src.channels == 4 ? median_strip<5, unsigned, true>(dst, src) : median_strip<5, unsigned, false>(dst, src);
+// Any function of three bits is one instruction, whose table is that function of 0xf0, 0xcc and 0xaa. The
+// compiler finds fewer of these by itself.
+template <int TABLE> DEVICE Bits logic(Bits a, Bits b, Bits c) {
+    asm("lop3.b32 %0, %0, %1, %2, %3;" : "+r"(a) : "r"(b), "r"(c), "n"(TABLE));
+    return a;
+}
+const int PARITY = 0x96, MAJORITY = 0xe8, CHOICE = 0xca;
+
+// Says where at least NEED of the votes are set. A row of adders halves both numbers.
+template <int NEED, int N> DEVICE Bits at_least(const Bits (&votes)[N]) {
+    if constexpr (N == 1) {
+        return votes[0];
+    } else {
+        Bits carries[(N + 1) / 2], sum = NEED % 2 ? ~0u : 0;
+#pragma unroll
+        for (int i = 0; i < N; i += 2) {
+            Bits other = i + 1 < N ? votes[i + 1] : 0;
+            carries[i / 2] = logic<MAJORITY>(sum, votes[i], other), sum = logic<PARITY>(sum, votes[i], other);
+        }
+        return at_least<(NEED + 1) / 2>(carries);
+    }
 }
 
-KERNEL median7(Plane dst, Plane src, int size) {
-    src.channels == 4 ? median_strip<7, unsigned long long, true>(dst, src) : median_strip<7, unsigned long long, false>(dst, src);
+const int COLUMNS = 256, HIDDEN = 8;
+typedef Bits Tile[HIDDEN + 1][COLUMNS]; // each bit of the samples, and where they are 0
+
+// Gives the bits of the medians around this thread's column, for the window that ends at each row. Once a
+// sample differs from the median it is decided, and keeps the vote that it had then.
+template <int SIZE, bool ALPHA> DEVICE void elect(Bits (&median)[8], const Tile &tile, int channels, int c) {
+    int left = threadIdx.x - SIZE / 2 * channels;
+    Bits votes[SIZE * SIZE] = {}, decided[SIZE * SIZE] = {};
+#pragma unroll 1
+    for (int b = 7; b >= 0; b--) {
+        Bits centre = tile[b][threadIdx.x] << SIZE / 2;
+#pragma unroll
+        for (int i = 0; i < SIZE * SIZE; i++) {
+            int column = left + i / SIZE * channels, up = i % SIZE;
+            Bits bit = tile[b][column] << up;
+            if (ALPHA) bit = logic<CHOICE>((c == 3 ? ~0u : tile[HIDDEN][column + 3 - c]) << up, centre, bit);
+            votes[i] = logic<CHOICE>(decided[i], votes[i], bit);
+        }
+        Bits won = at_least<SIZE * SIZE / 2 + 1>(votes);
+#pragma unroll
+        for (int i = 0; i < SIZE * SIZE; i++) decided[i] |= votes[i] ^ won;
+#pragma unroll
+        for (int k = 7; k >= 0; k--) median[k] = k ? median[k - 1] : won;
+    }
 }
+
+// Each thread takes a column of 32 samples. Blocks overlap each way by what the window reaches.
+template <int SIZE, bool ALPHA> DEVICE void median_tile(const Plane &dst, const Plane &src) {
+    __shared__ Tile tile;
+    int margin = SIZE / 2 * src.channels, at = blockIdx.x * (COLUMNS - 2 * margin) + threadIdx.x;
+    int x = at / src.channels - SIZE / 2, c = at % src.channels, top = (blockIdx.z * gridDim.y + blockIdx.y) * (33 - SIZE);
+    Bits w[8] = {}, any = 0;
+#pragma unroll
+    for (int r = 0; r < 32; r++)
+        w[r % 8] |= (unsigned)src.at(replicate(x, src.width), replicate(top - SIZE / 2 + r, src.height))[c] << r / 8 * 8;
+    transpose(w);
+#pragma unroll
+    for (int b = 0; b < 8; b++) any |= tile[b][threadIdx.x] = w[b];
+    if (ALPHA) tile[HIDDEN][threadIdx.x] = ~any;
+    __syncthreads();
+    if (threadIdx.x < margin || threadIdx.x >= COLUMNS - margin || x >= dst.width) return;
+    elect<SIZE, ALPHA>(w, tile, src.channels, c);
+    transpose(w);
+#pragma unroll
+    for (int r = SIZE - 1; r < 32; r++)
+        if (top + r + 1 - SIZE < dst.height) dst.at(x, top + r + 1 - SIZE)[c] = w[r % 8] >> r / 8 * 8;
+}
+
+KERNEL median3(Plane dst, Plane src, int size) { median_tile<3, false>(dst, src); }
+KERNEL median5(Plane dst, Plane src, int size) { median_tile<5, false>(dst, src); }
+KERNEL median7(Plane dst, Plane src, int size) { median_tile<7, false>(dst, src); }
+KERNEL median3_rgba(Plane dst, Plane src, int size) { median_tile<3, true>(dst, src); }
+KERNEL median5_rgba(Plane dst, Plane src, int size) { median_tile<5, true>(dst, src); }
+KERNEL median7_rgba(Plane dst, Plane src, int size) { median_tile<7, true>(dst, src); }

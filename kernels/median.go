@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"strconv"
 
+	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel/row"
@@ -22,21 +23,26 @@ func Median(size int) gpustage.Op {
 		if size == 1 {
 			return gpustage.Instead(), nil
 		}
-		kernel := medianModule.Kernel("median_any")
-		if size <= 7 {
-			kernel = medianModule.Kernel("median" + strconv.Itoa(size))
-		}
 		dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
-		shape := cover(dst.rowBytes(), in.Height)
-		if size == 5 || size == 7 {
-			const warp, stripRows = 32, 24 // as in median_strip
-			shape = cover(warp*min(channelsOf(in), 3)*divideUp(in.Width, warp+1-size), divideUp(in.Height, stripRows))
-		}
+		kernel, shape := medianKernel(dst, size)
 		return medianRows(in, size).plan(func(c *gpustage.Call) error {
 			args := planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)).Int32(int32(size))
 			return c.Launch(kernel, shape, args)
 		}), nil
 	})
+}
+
+func medianKernel(dst plane, size int) (gpustage.Kernel, cuda.Shape) {
+	if size > 7 {
+		return medianModule.Kernel("median_any"), cover(dst.rowBytes(), int(dst.height))
+	}
+	name := "median" + strconv.Itoa(size)
+	if dst.channels == 4 {
+		name += "_rgba"
+	}
+	const columns, rows = 256, 32 // as in median_tile
+	across := divideUp(dst.rowBytes(), columns-(size-1)*int(dst.channels))
+	return medianModule.Kernel(name), coverWith(cuda.Dim{X: columns, Y: 1}, across*columns, divideUp(int(dst.height), rows+1-size))
 }
 
 const (
