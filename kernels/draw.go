@@ -1,9 +1,11 @@
 package kernels
 
 import (
+	"cmp"
 	_ "embed"
 	"image"
 	"image/color"
+	"slices"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
@@ -29,14 +31,44 @@ var green = colour{0, 255, 0, 255}
 // thickness pixels wide and lie inside the box. Later boxes cover earlier ones, and what lies outside the
 // frame is left out. Gray and YUV become RGB.
 func DrawBoxes(boxes gpustage.Side[Outline], thickness int) gpustage.Op {
-	op := gpustage.Op{Name: "draw_boxes", Module: drawModule, Reads: []gpustage.AnySide{boxes}, Err: checkSide("thickness", thickness, false)}
+	return drawOp(thickness, boxList{
+		reads: []gpustage.AnySide{boxes}, onHost: boxes.Get,
+		onDevice: func(c *gpustage.Call) gpustage.Buffer { return c.Side(boxes) },
+	})
+}
+
+// DrawFixedBoxes is [DrawBoxes] with the same boxes for every frame, in any stage. There may be up to 1000.
+func DrawFixedBoxes(boxes []Outline, thickness int) gpustage.Op {
+	boxes = slices.Clone(boxes)
+	return drawOp(thickness, boxList{
+		err:    within("the number of boxes", len(boxes), 1, 1000),
+		tables: [][]byte{gpustage.Bytes(boxes), gpustage.Bytes([]uint32{uint32(len(boxes))})},
+		onHost: func(*gpustage.Work) []Outline { return boxes },
+		onDevice: func(c *gpustage.Call) gpustage.Buffer {
+			return gpustage.Buffer{Ptr: c.Table(0), Len: len(boxes), Count: c.Table(1)}
+		},
+	})
+}
+
+// A boxList says where an op finds its boxes: in a side that it reads, or in tables.
+type boxList struct {
+	err      error
+	reads    []gpustage.AnySide
+	tables   [][]byte
+	onHost   func(*gpustage.Work) []Outline
+	onDevice func(*gpustage.Call) gpustage.Buffer
+}
+
+func drawOp(thickness int, boxes boxList) gpustage.Op {
+	op := gpustage.Op{Name: "draw_boxes", Module: drawModule, Reads: boxes.reads}
+	op.Err = cmp.Or(boxes.err, checkSide("thickness", thickness, false))
 	takes := func(in frame.Layout) frame.Format { return max(interleaved(in), frame.RGB) }
 	return newOp(op, takes, func(in frame.Layout) (gpustage.Plan, error) {
 		dst := planeOf(in, 0)
 		return gpustage.Plan{
-			Out: gpustage.Frames(in), InPlace: true,
+			Out: gpustage.Frames(in), InPlace: true, Tables: boxes.tables,
 			Launch: func(c *gpustage.Call) error {
-				list := c.Side(boxes)
+				list := boxes.onDevice(c)
 				if list.Len == 0 {
 					return nil
 				}
@@ -45,7 +77,7 @@ func DrawBoxes(boxes gpustage.Side[Outline], thickness int) gpustage.Op {
 				return c.Launch(drawModule.Kernel("draw"), shape, cuda.Value(args, green).Int32(flag(in.Format == frame.BGR)))
 			},
 			Go: func(w *gpustage.Work) error {
-				for _, box := range boxes.Get(w) {
+				for _, box := range boxes.onHost(w) {
 					box.draw(w.Out, in, thickness)
 				}
 				return nil

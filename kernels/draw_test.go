@@ -37,11 +37,13 @@ var hostile = []kernels.Outline{
 	{X: -9, Y: -9, Width: math.MaxInt32, Height: math.MaxInt32},
 }
 
+var twoBoxes = []kernels.Outline{
+	{X: 1, Y: 0, Width: 6, Height: 6},
+	{X: 5, Y: 3, Width: 50, Height: 50, Color: color.RGBA{R: 255, A: 255}},
+}
+
 func TestEachItemGetsItsOwnBoxes(t *testing.T) {
-	boxes := append([]kernels.Outline{
-		{X: 1, Y: 0, Width: 6, Height: 6},
-		{X: 5, Y: 3, Width: 50, Height: 50, Color: color.RGBA{R: 255, A: 255}},
-	}, hostile...)
+	boxes := slices.Concat(twoBoxes, hostile)
 	for _, format := range []frame.Format{frame.Gray, frame.RGB, frame.BGR, frame.RGBA} {
 		f := pixeltest.Blank(layout(format, 9, 7))
 		out, err := through(t, drawStage(gpustage.CPU, 2), detection{f, boxes}, detection{Frame: f})
@@ -58,6 +60,7 @@ func TestEachItemGetsItsOwnBoxes(t *testing.T) {
 			".ggggrrrr"+
 			".ggggrr.."+
 			".....rr..", art.String(), format)
+		assert.Equal(t, out[0].Frame.Pix, apply(t, f, kernels.DrawFixedBoxes(boxes, 2)).Pix, "the same boxes, fixed")
 		assert.Zero(t, slices.Max(out[1].Frame.Pix), "an item without boxes")
 		assert.Zero(t, slices.Max(f.Pix), "the caller's memory")
 	}

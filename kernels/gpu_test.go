@@ -19,7 +19,7 @@ import (
 	"github.com/penstock-go/penstock/kernels"
 )
 
-// everyOp names ops that between them reach every kernel but that of DrawBoxes, and take any size from 1×1.
+// everyOp names ops that between them reach every kernel, and take any size from 1×1.
 func everyOp() map[string]gpustage.Op {
 	ops := map[string]gpustage.Op{
 		"gray":         kernels.Gray(),
@@ -35,6 +35,7 @@ func everyOp() map[string]gpustage.Op {
 		"gaussian 13":  kernels.Gaussian(13, 0),
 		"convolve 7x4": kernels.Convolve(slices.Repeat([][]float64{{0.1, -0.2, 0.3, -0.05}}, 7), 3),
 		"convolve 5x5": kernels.Convolve(slices.Repeat([][]float64{{0.1, 0.2, -0.4, 0.2, 0.1}}, 5), -2),
+		"fixed boxes":  kernels.DrawFixedBoxes(twoBoxes, 2),
 		"equalize":     kernels.Equalize(),
 		"normalize":    kernels.Normalize([]float64{0.4}, []float64{0.3}),
 		"motion":       kernels.Motion(40, 0.1),
@@ -121,6 +122,15 @@ func TestGPUChainsAndWideWindowsEqualTheirTwins(t *testing.T) {
 		requireSameOnBoth(t, frames, op)
 	}
 	requireSameOnBoth(t, anyFrames(newRand(), eightBit, [2]int{999, 3}, [2]int{3, 999}), kernels.Resize(2, 2))
+	for _, size := range []int{3, 5, 7} { // several tiles each way, with ties and transparent pixels
+		coarse := anyFrames(newRand(), func(f frame.Format) bool { return f <= frame.RGBA }, [2]int{517, 63})
+		for _, f := range coarse {
+			for i := range f.Pix {
+				f.Pix[i] &= 0x83
+			}
+		}
+		requireSameOnBoth(t, coarse, kernels.Median(size))
+	}
 	tiles := anyFrames(newRand(), func(f frame.Format) bool { return f <= frame.RGB }, [2]int{1, 1}, [2]int{2, 3}, [2]int{128, 32}, [2]int{257, 65}, [2]int{272, 33})
 	for _, blur := range []gpustage.Op{kernels.Gaussian(3, 0), kernels.Gaussian(5, 1.2), kernels.Gaussian(7, 1.5), kernels.Box(7), kernels.Box(9), kernels.Median(3)} {
 		requireSameOnBoth(t, tiles, kernels.Gray(), blur, kernels.Sobel(), kernels.Sobel())
