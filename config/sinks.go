@@ -24,7 +24,7 @@ func sinks() []Component {
 		if !c.takesAnyPicture() {
 			return piece{sink: anySink(media.Decode(c.codecLimits.options()...).To(media.Create(c.Path, c.options()...)))}, nil
 		}
-		return piece{sink: anySink(media.CreatePictures(c.Path, c.options()...))}, nil
+		return piece{sink: anySink(media.CreatePictures(c.Path))}, nil
 	})
 	compressed.variants[0].suits = func(c any) bool { return c.(*fileSink).takesAnyPicture() }
 	return []Component{

@@ -19,7 +19,7 @@ func sources() []Component {
 	const doc = "Reads a picture, a video, a folder or glob of pictures, a URL, a camera such as /dev/video0, or `-` for standard input. " +
 		"Cameras and network streams are live: they reconnect, and drop old frames rather than fall behind."
 	file := define(sourceRole, "file", doc, nil, frames, func(c fileSource, at *site) (piece, error) {
-		return piece{source: anyStream(media.Open(c.Path, c.options(at)...))}, nil
+		return piece{source: anyStream(media.Open(c.Path, append(c.options(at), c.codecLimits.options()...)...))}, nil
 	})
 	compressed := define(sourceRole, "file", doc, nil, pictures, func(c fileSource, at *site) (piece, error) {
 		return piece{source: anyStream(media.OpenPictures(c.Path, c.options(at)...))}, nil
@@ -60,8 +60,10 @@ func (c codecLimits) options() []media.Option {
 }
 
 func (c fileSource) options(at *site) []media.Option {
-	opts := append(c.codecLimits.options(), media.Start(c.Start), media.End(c.End), media.FPS(c.FPS),
-		media.MaxPixels(c.MaxPixels), media.Silence(c.Silence), media.Patience(c.Patience))
+	opts := []media.Option{
+		media.Start(c.Start), media.End(c.End), media.FPS(c.FPS),
+		media.MaxPixels(c.MaxPixels), media.Silence(c.Silence), media.Patience(c.Patience),
+	}
 	if at.options.keepGoing {
 		opts = append(opts, media.KeepGoing())
 	}

@@ -15,15 +15,15 @@ import (
 )
 
 // CreateBatches returns the sink that writes each batch as one array to dir/*.npy, from 000001.npy onward.
-// For any other y it writes the frames of the batches as [Create] does.
-func CreateBatches(y string, opts ...Option) pipeline.Sink[[]*frame.Frame] {
+// For any other output it writes the frames of the batches as [Create] does.
+func CreateBatches(output string, opts ...Option) pipeline.Sink[[]*frame.Frame] {
 	o := collect(opts, creating...)
-	if t := parseTarget(y, o); t.folder && t.codec == npyCodec {
+	if t := parseTarget(output, o); t.folder && t.codec == npyCodec {
 		batch := func(frames []*frame.Frame) []*frame.Frame { return frames }
 		return pipeline.Sink[[]*frame.Frame](flow.Into(arrayStage(o, batch, true), t.pictureSink(o)))
 	}
 	flatten := flow.Stage[[]*frame.Frame, *frame.Frame](stage.Flatten[*frame.Frame]())
-	return pipeline.Sink[[]*frame.Frame](flow.Into(flatten, flow.Sink[*frame.Frame](Create(y, opts...))))
+	return pipeline.Sink[[]*frame.Frame](flow.Into(flatten, flow.Sink[*frame.Frame](Create(output, opts...))))
 }
 
 // arrayStage makes the bytes of an npy file out of the frames of each item.

@@ -48,14 +48,14 @@ func isMJPEG(name string) bool {
 func (s *source) file(ctx context.Context) error {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
-	r, err := disk.Open(reading, s.x)
+	r, err := disk.Open(reading, s.path)
 	if err != nil {
 		return s.failure(ctx, err)
 	}
 	defer r.Close()
 	in := content{Reader: bufio.NewReaderSize(r, readerSize), size: -1}
-	if s.x != "-" {
-		in.name = filepath.Base(s.x)
+	if s.path != "-" {
+		in.name = filepath.Base(s.path)
 	}
 	if r.Info.Mode().IsRegular() {
 		in.size = r.Info.Size()
@@ -63,8 +63,8 @@ func (s *source) file(ctx context.Context) error {
 	c, err := s.recognise(in)
 	switch {
 	case !errors.Is(err, errNeedsFFmpeg):
-	case s.x != "-" && in.size >= 0:
-		c, err = s.ffmpeg(reading, ffmpeg.File(s.x))
+	case s.path != "-" && in.size >= 0:
+		c, err = s.ffmpeg(reading, ffmpeg.File(s.path))
 	default:
 		c, err = s.ffmpegPipe(reading, in, stop)
 	}

@@ -20,7 +20,7 @@ import (
 const lastWords = 1500 * time.Millisecond
 
 type mp4File struct {
-	*output
+	*outFile
 	encoder *ffmpeg.Encoder
 	rate    frame.Rate
 	release func()
@@ -64,7 +64,7 @@ func (w *mp4File) end(whole bool) error {
 }
 
 type y4mFile struct {
-	*output
+	*outFile
 	clock  *clock
 	layout frame.Layout
 	header string
@@ -103,7 +103,7 @@ func (w *y4mFile) end(whole bool) error {
 }
 
 type npyFile struct {
-	*output
+	*outFile
 	layout frame.Layout
 }
 

@@ -16,7 +16,7 @@ import (
 	"github.com/penstock-go/penstock/pipeline"
 )
 
-// Create returns the sink that writes frames to y:
+// Create returns the sink that writes frames to output:
 //
 //   - x.png or x.jpg holds one picture.
 //   - x.mp4, x.y4m and x.mjpeg hold a video, and x.npy an array with one entry for each frame.
@@ -32,28 +32,29 @@ import (
 // folder then confirms each picture once it is synced to disk.
 //
 // It takes [FPS] and the options of [Encode].
-func Create(y string, opts ...Option) pipeline.Sink[*frame.Frame] {
+func Create(output string, opts ...Option) pipeline.Sink[*frame.Frame] {
 	o := collect(opts, creating...)
-	t := parseTarget(y, o)
+	t := parseTarget(output, o)
 	var sink flow.Sink[*frame.Frame]
 	switch {
 	case t.codec == npyCodec && t.folder:
 		sink = flow.Into(arrayStage(o, func(f *frame.Frame) []*frame.Frame { return []*frame.Frame{f} }, false), t.pictureSink(o))
 	case t.folder, t.codec == still.PNG, t.codec == still.JPEG:
+		t.codecFor = o.codecFor
 		sink = flow.Into(encodeStage(o), t.pictureSink(o))
 	default:
-		sink = fileSink(t, o, func(out *output) (flow.Writer[*frame.Frame], error) { return newRecording(out, t, o) })
+		sink = fileSink(t, o, func(out *outFile) (flow.Writer[*frame.Frame], error) { return newRecording(out, t, o) })
 	}
 	return pipeline.Sink[*frame.Frame](sink)
 }
 
 // CreatePictures is [Create] without the encoding, for a folder, one picture, x.mjpeg or "-". The bytes are
-// written as they are, so a picture in another format than y asks for is an error.
-func CreatePictures(y string, opts ...Option) pipeline.Sink[Picture] {
-	o := collect(opts, creating...)
-	t := parseTarget(y, o)
+// written as they are, so a picture in another format than output asks for is an error.
+func CreatePictures(output string) pipeline.Sink[Picture] {
+	o := collect(nil)
+	t := parseTarget(output, o)
 	o.require(t.codec == "" || t.codec == still.PNG || t.codec == still.JPEG,
-		"%s: this kind of file is made of frames: use media.Decode and media.Create", label(y))
+		"%s: this kind of file is made of frames: use media.Decode and media.Create", label(output))
 	return pipeline.Sink[Picture](t.pictureSink(o))
 }
 
@@ -76,25 +77,26 @@ type target struct {
 	codec  string // empty where each picture has its own
 	ext    string // that all files in a folder get, if any
 	unsure bool   // a folder only if it exists, since the name may as well be a file of an unknown kind
+
+	codecFor func(input string) string // what the sink encodes a picture of that codec as; nil if it does not encode
 }
 
 const outputHint = "write x.png, x.jpg, x.mp4, x.y4m, x.mjpeg or x.npy, or end a folder's name with /"
 
 // parseTarget also sets the codec of o to the one that the name asks for.
-func parseTarget(y string, o *options) target {
-	dir, name := filepath.Split(y)
+func parseTarget(output string, o *options) target {
+	dir, name := filepath.Split(output)
 	ext := filepath.Ext(name)
-	t := target{path: y, codec: outputCodecs[strings.ToLower(ext)]}
+	t := target{path: output, codec: outputCodecs[strings.ToLower(ext)]}
 	switch {
-	case y == "" || urlScheme.MatchString(y):
-		o.require(false, "the output must be a file, a folder or -, got %q", inputName(y))
-	case y == "-", y == os.DevNull:
+	case !o.requirePath(output):
+	case output == "-", output == os.DevNull:
 	case name == "*"+ext && ext != "":
 		t.path, t.folder, t.ext = cmp.Or(dir, "."), true, ext
 		o.require(t.codec != "" && t.codec != mp4Codec && t.codec != y4mCodec && !isMJPEG(name),
-			"%s: a folder takes *.png, *.jpg or *.npy", label(y))
+			"%s: a folder takes *.png, *.jpg or *.npy", label(output))
 	case t.codec != "" && (name[0] == '*' || strings.HasSuffix(name, "*"+ext)):
-		o.require(false, "%s: a * stands for the whole name, as in dir/*.png", label(y))
+		o.require(false, "%s: a * stands for the whole name, as in dir/*.png", label(output))
 	case t.codec == "":
 		t.folder, t.unsure = true, ext != "" && ext != name && ext != "."
 	}
@@ -102,6 +104,10 @@ func parseTarget(y string, o *options) target {
 		o.codec = t.codec
 	}
 	return t
+}
+
+func (o *options) requirePath(output string) bool {
+	return o.require(output != "" && !urlScheme.MatchString(output), "the output must be a path or -, got %q", inputName(output))
 }
 
 func (t target) name() string {
@@ -142,8 +148,8 @@ func (t target) pictureSink(o *options) flow.Sink[Picture] {
 	if t.folder {
 		return folderSink(t, o)
 	}
-	return fileSink(t, o, func(out *output) (flow.Writer[Picture], error) {
+	return fileSink(t, o, func(out *outFile) (flow.Writer[Picture], error) {
 		out.recording = isMJPEG(t.path)
-		return &pictureFile{output: out, codec: t.codec, single: !out.recording && t.codec != ""}, nil
+		return &pictureFile{outFile: out, codec: t.codec, single: !out.recording && t.codec != ""}, nil
 	})
 }

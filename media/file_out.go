@@ -12,9 +12,9 @@ import (
 	"github.com/penstock-go/penstock/media/internal/still"
 )
 
-// output is the single file of a sink. It is made for the first item, when the run's inputs are known, so
+// outFile is the single file of a sink. It is made for the first item, when the run's inputs are known, so
 // that a run that cannot start leaves nothing behind.
-type output struct {
+type outFile struct {
 	*flow.Node
 	target
 	recording bool // worth keeping even if unfinished
@@ -22,19 +22,19 @@ type output struct {
 	items     int
 }
 
-func fileSink[T any](t target, o *options, writer func(*output) (flow.Writer[T], error)) flow.Sink[T] {
+func fileSink[T any](t target, o *options, writer func(*outFile) (flow.Writer[T], error)) flow.Sink[T] {
 	step := o.step("write")
 	step.Hoards = t.path != "-"
 	return flow.NewWriterSink(step, func(n *flow.Node) (w flow.Writer[T], err error) {
 		if err = t.check(); err == nil {
-			w, err = writer(&output{Node: n, target: t})
+			w, err = writer(&outFile{Node: n, target: t})
 		}
 		return w, named(t.name(), err)
 	})
 }
 
 // open makes the file if this is the first item. source is where that item came from.
-func (out *output) open(source string) (err error) {
+func (out *outFile) open(source string) (err error) {
 	if out.file == nil {
 		if err = ledger(out.Node).Claim(out.path, source); err == nil {
 			out.file, err = disk.Create(out.Context(), out.path, out.recording)
@@ -44,14 +44,14 @@ func (out *output) open(source string) (err error) {
 }
 
 // wrote counts an item, or else ends the run: no later item would fare better.
-func (out *output) wrote(err error) error {
+func (out *outFile) wrote(err error) error {
 	if err == nil {
 		out.items++
 	}
 	return flow.Fatal(out.explain(err))
 }
 
-func (out *output) explain(err error) error {
+func (out *outFile) explain(err error) error {
 	if errors.Is(err, syscall.EPIPE) {
 		err = fmt.Errorf("the program that reads it has closed it: %w", syscall.EPIPE)
 	}
@@ -59,7 +59,7 @@ func (out *output) explain(err error) error {
 }
 
 // finish puts the file in its place, unless the run has a cause to fail or the closing step has failed.
-func (out *output) finish(cause, err error) error {
+func (out *outFile) finish(cause, err error) error {
 	switch {
 	case out.file == nil:
 		if cause == nil {
@@ -90,7 +90,7 @@ func (out *output) finish(cause, err error) error {
 
 // pictureFile writes pictures one after the other.
 type pictureFile struct {
-	*output
+	*outFile
 	codec  string
 	single bool
 }

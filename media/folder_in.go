@@ -18,7 +18,7 @@ import (
 var errNoPicture = errors.New("not a picture")
 
 func (s *source) planFolder(glob bool) (func(context.Context) error, error) {
-	paths, err := disk.List(s.x)
+	paths, err := disk.List(s.path)
 	if err != nil {
 		return nil, err
 	}
@@ -33,13 +33,14 @@ func (s *source) planFolder(glob bool) (func(context.Context) error, error) {
 		}
 	}
 	if glob && len(files) == 1 {
-		s.x, s.name = files[0], files[0] // which may be a video
+		s.path, s.name = files[0], files[0] // which may be a video
 		return s.file, nil
 	}
 	if s.start > 0 || s.end > 0 {
 		return nil, errNotVideo
 	}
 	s.Total.Store(int64(len(files)))
+	ledger(s.Node).AddListing(files)
 	return func(ctx context.Context) error { return s.folder(ctx, files) }, nil
 }
 

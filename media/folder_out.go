@@ -57,10 +57,13 @@ func (w *folderWriter) write(p Picture) error {
 	if err := checkCodec(p, w.codec); err != nil {
 		return err
 	}
+	if err := w.foresee(p); err != nil {
+		return flow.Fatal(err)
+	}
 	if err := w.open(); err != nil {
 		return flow.Fatal(err)
 	}
-	name := w.nameFor(p)
+	name := w.nameFor(p.Name, still.Sniff(p.Data))
 	if w.acked {
 		err := w.folder.PutForGood(name, p.Index, p.Source, identity(p, w.id), p.Data)
 		if errors.Is(err, disk.ErrInput) {
@@ -76,6 +79,26 @@ func (w *folderWriter) write(p Picture) error {
 	return flow.Fatal(err)
 }
 
+// foresee refuses, at the first picture, a run that would stop halfway at an input whose result gets its name
+// and place. If the stages have renamed the picture, the inputs' names tell nothing.
+func (w *folderWriter) foresee(p Picture) error {
+	if w.folder != nil || w.codecFor == nil || p.Name != filepath.Base(p.Source) {
+		return nil
+	}
+	files := ledger(w.Node)
+	for _, input := range files.Listed() {
+		name := w.nameFor(filepath.Base(input), w.codecFor(still.ByName(input)))
+		if !strings.EqualFold(name.Input, name.Stem+name.Ext) {
+			continue // Another input's name is avoided, and is no clash.
+		}
+		path := disk.Join(w.path, name.Stem+name.Ext)
+		if err := files.Check(path, ""); err != nil {
+			return named(path, err)
+		}
+	}
+	return nil
+}
+
 // close leaves a folder even if no picture came.
 func (w *folderWriter) close(cause error) error {
 	if cause != nil {
@@ -84,13 +107,12 @@ func (w *folderWriter) close(cause error) error {
 	return w.open()
 }
 
-func (w *folderWriter) nameFor(p Picture) disk.Name {
-	codec := still.Sniff(p.Data)
+func (w *folderWriter) nameFor(input, codec string) disk.Name {
 	name := disk.Name{Ext: cmp.Or(w.ext, still.Ext(codec))}
-	if p.Name == "" {
+	if input == "" {
 		return name
 	}
-	name.Input = disk.Plain(p.Name)
+	name.Input = disk.Plain(input)
 	name.Stem = name.Input
 	if own, ext := still.ByName(name.Input), filepath.Ext(name.Input); own != "" && ext != name.Input {
 		name.Stem = strings.TrimSuffix(name.Input, ext)

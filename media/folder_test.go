@@ -198,6 +198,45 @@ func TestAnOutputNeverOverwritesAnInput(t *testing.T) {
 	assert.NoError(t, convert(t, dir, dir+"/*.jpg").err, "new files beside the inputs are welcome")
 }
 
+func TestAClashThatTheListingShowsIsRefusedBeforeAnythingIsWritten(t *testing.T) {
+	for _, c := range []struct {
+		last, in, out string
+		opts          []media.Option
+	}{
+		{"z.png", "", "/", nil}, {"z.JPEG", "", "", nil}, {"z.jpg", "/*", "/*.jpg", nil}, {"z.png", "", "/*.png", nil},
+		{"z.jpg", "", "/", []media.Option{media.JPEG()}},
+	} {
+		dir := folderOf(t, "a.bmp", c.last)
+		assert.ErrorContains(t, media.Open(dir+c.in).To(media.Create(dir+c.out, c.opts...)).Run(t.Context()), c.last+": it is also an input", c)
+		assert.Equal(t, []string{"a.bmp", c.last}, list(t, dir), c)
+	}
+}
+
+func TestResultsMayLieBesideTheirInputsUnderOtherNames(t *testing.T) {
+	dir := folderOf(t, "a.bmp", ".hidden.png")
+	require.NoError(t, convert(t, dir, dir).err)
+	assert.Equal(t, []string{".hidden.png", "a.bmp", "a.png"}, list(t, dir))
+
+	dir = folderOf(t, "a.png", "b.png")
+	rename := stage.Map(func(_ context.Context, f *frame.Frame) (*frame.Frame, error) {
+		f.Name = "small-" + f.Name
+		return f, nil
+	})
+	require.NoError(t, media.Open(dir).Via(rename).To(media.Create(dir)).Run(t.Context()))
+	assert.Equal(t, []string{"a.png", "b.png", "small-a.png", "small-b.png"}, list(t, dir))
+
+	dir = folderOf(t, "a.png", "b.png")
+	require.NoError(t, media.Open(dir).To(media.Create(dir, media.JPEG())).Run(t.Context()))
+	assert.Equal(t, []string{"a.jpg", "a.png", "b.jpg", "b.png"}, list(t, dir))
+}
+
+func TestADoubleStarIsRefusedRatherThanReadAsOneLevel(t *testing.T) {
+	dir := folderOf(t, "a.png", "1/b.png", "1/2/c.png")
+	for _, pattern := range []string{"/**/*.png", "/**", "/**.png"} {
+		assert.ErrorContains(t, gather(t, media.Open(dir+pattern)).err, "** does not search subfolders", pattern)
+	}
+}
+
 func TestNamesInMetaCannotLeaveTheFolder(t *testing.T) {
 	names := []string{"../up.png", "a/../../up2.png", "..", ".", "/", "nul\x00.png", `..\back.png`, strings.Repeat("y", 999)}
 	for _, acked := range []bool{false, true} {

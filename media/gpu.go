@@ -1,7 +1,6 @@
 package media
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -52,12 +51,12 @@ func (o *options) pairDecoder(next *flow.Step) (this, other *flow.Step) {
 
 // holdsJPEGs tells the inputs of Open that may gain from the GPU's decoder. Video has no use for it, and a
 // live source must not queue for batches.
-func holdsJPEGs(x string) bool {
-	info, err := os.Stat(x)
+func holdsJPEGs(input string) bool {
+	info, err := os.Stat(input)
 	if err != nil {
-		return !urlScheme.MatchString(x) && disk.IsGlob(x)
+		return !urlScheme.MatchString(input) && disk.IsGlob(input)
 	}
-	return info.IsDir() || info.Mode().IsRegular() && (still.ByName(x) == still.JPEG || isMJPEG(x))
+	return info.IsDir() || info.Mode().IsRegular() && (still.ByName(input) == still.JPEG || isMJPEG(input))
 }
 
 func (o *options) openPairedDecoder(n *flow.Node, out flow.Out[gpucodec.Picture]) (flow.In[Picture], error) {
@@ -98,7 +97,7 @@ type gpuEncoder struct {
 }
 
 func (e gpuEncoder) Takes(l frame.Layout, m *frame.Meta) bool {
-	return cmp.Or(e.o.codec, m.Codec) == still.JPEG && nvjpeg.Takes(l)
+	return e.o.codecFor(m.Codec) == still.JPEG && nvjpeg.Takes(l)
 }
 
 func (e gpuEncoder) Encode(f *frame.Frame) ([]byte, error) {

@@ -16,38 +16,39 @@ import (
 	"github.com/penstock-go/penstock/pipeline"
 )
 
-// Open returns the frames of x: a picture, a video, a folder or glob of pictures in natural order, a URL, a
-// camera such as /dev/video0, or "-" for standard input. A path that exists is never a glob or a URL, and a
+// Open returns the frames of input: a picture, a video, a folder or glob of pictures in natural order, a URL,
+// a camera such as /dev/video0, or "-" for standard input. A path that exists is never a glob or a URL, and a
 // file is read by its content. Nothing is touched before the run starts.
 //
 // It takes [Start], [End], [KeepGoing], [FPS], [Silence], [Patience] and the options of [Decode].
-func Open(x string, opts ...Option) pipeline.Stream[*frame.Frame] {
+func Open(input string, opts ...Option) pipeline.Stream[*frame.Frame] {
 	o := collect(opts, opening...)
-	o.input = x
-	return pipeline.Stream[*frame.Frame](flow.Via(read(x, o, true), decodeStage(o)))
+	o.input = input
+	return pipeline.Stream[*frame.Frame](flow.Via(read(input, o, true), decodeStage(o)))
 }
 
-// OpenPictures is [Open] without the decoding, for pictures and MJPEG. Other video is an error.
-func OpenPictures(x string, opts ...Option) pipeline.Stream[Picture] {
-	return pipeline.Stream[Picture](read(x, collect(opts, opening...), false))
+// OpenPictures is [Open] without the decoding, for pictures and MJPEG. Other video is an error. It takes the
+// options of Open except [Memory] and [Workers].
+func OpenPictures(input string, opts ...Option) pipeline.Stream[Picture] {
+	return pipeline.Stream[Picture](read(input, collect(opts, fetching...), false))
 }
 
 // source is one run's reading of one input.
 type source struct {
 	*options
 	*flow.Node
-	x      string
-	name   string // x as people may see it
+	path   string
+	name   string // path as people may see it
 	frames bool   // video that is not made of pictures is welcome
 	feed   *outlet[Picture]
 	given  int
 }
 
-func read(x string, o *options, frames bool) flow.Stream[Picture] {
-	o.require(x != "", "the input's path is empty")
+func read(input string, o *options, frames bool) flow.Stream[Picture] {
+	o.require(input != "", "the input's path is empty")
 	step := o.step("read")
 	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
-		s := &source{options: o, Node: n, x: x, name: inputName(x), frames: frames}
+		s := &source{options: o, Node: n, path: input, name: inputName(input), frames: frames}
 		produce, err := s.plan()
 		if err != nil {
 			return nil, named(s.name, err)
@@ -63,29 +64,29 @@ func read(x string, o *options, frames bool) flow.Stream[Picture] {
 
 var urlScheme = regexp.MustCompile(`^[a-zA-Z][a-zA-Z0-9+.-]+://`)
 
-func inputName(x string) string {
-	if x == "-" {
+func inputName(input string) string {
+	if input == "-" {
 		return "standard input"
 	}
-	if urlScheme.MatchString(x) {
-		return redact.Text(x)
+	if urlScheme.MatchString(input) {
+		return redact.Text(input)
 	}
-	return x
+	return input
 }
 
-// plan finds out what kind of input x is, and tells the run's sinks which files not to overwrite.
+// plan finds out what kind of input it is, and tells the run's sinks which files not to overwrite.
 func (s *source) plan() (func(context.Context) error, error) {
-	info, err := statInput(s.Node, s.x)
+	info, err := statInput(s.Node, s.path)
 	switch {
-	case err == nil && isCamera(s.x, info):
+	case err == nil && isCamera(s.path, info):
 		return s.planRemote(s.camera), nil
 	case err == nil && !info.IsDir():
 		return s.file, nil
-	case err != nil && unexpanded(s.x):
+	case err != nil && unexpanded(s.path):
 		return nil, errTilde
-	case err != nil && urlScheme.MatchString(s.x):
+	case err != nil && urlScheme.MatchString(s.path):
 		return s.planURL()
-	case err == nil || disk.IsGlob(s.x):
+	case err == nil || disk.IsGlob(s.path):
 		return s.planFolder(err != nil)
 	}
 	return nil, err
@@ -104,11 +105,11 @@ func unexpanded(path string) bool {
 
 func ledger(n *flow.Node) *disk.Ledger { return flow.Shared[disk.Ledger](n) }
 
-func statInput(n *flow.Node, x string) (info fs.FileInfo, err error) {
-	if x == "-" {
+func statInput(n *flow.Node, input string) (info fs.FileInfo, err error) {
+	if input == "-" {
 		info, err = os.Stdin.Stat()
 	} else {
-		info, err = os.Stat(x)
+		info, err = os.Stat(input)
 	}
 	if err == nil {
 		ledger(n).AddInput(info)

@@ -25,7 +25,8 @@ var (
 	decoding = []string{"MaxPixels", "Memory", "Workers"}
 	encoding = []string{"JPEG", "PNG", "Quality", "Memory", "Workers"}
 	coding   = slices.Concat(decoding, encoding)
-	opening  = slices.Concat(decoding, []string{"Start", "End", "KeepGoing", "FPS", "Silence", "Patience"})
+	fetching = []string{"MaxPixels", "Start", "End", "KeepGoing", "FPS", "Silence", "Patience"}
+	opening  = slices.Concat(fetching, decoding)
 	creating = slices.Concat(encoding, []string{"FPS"})
 )
 

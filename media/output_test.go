@@ -72,7 +72,7 @@ func TestOutputsThatMakeNoSenseAreRefused(t *testing.T) {
 	dir := t.TempDir()
 	put(t, dir, "folder.png/a", nil)
 	for y, want := range map[string]string{
-		"": "must be a file", "rtmp://user:secret@host/live": "user:xxxxx@", dir + "/x.webp": "cannot write .webp",
+		"": "must be a path", "rtmp://user:secret@host/live": "user:xxxxx@", dir + "/x.webp": "cannot write .webp",
 		dir + "/*.mp4": "a folder takes", dir + "/folder.png": "it is a folder", dir + "/folder.png/a": "it is a file",
 		dir + "/folder.png/a/x.y4m": "cannot make its folder",
 	} {
@@ -188,4 +188,15 @@ func TestAnOptionInTheWrongPlaceIsAnError(t *testing.T) {
 	assert.ErrorContains(t, gather(t, media.Open("a.mp4", media.Realtime())).err, `"read": it does not take the option Realtime`)
 	sink := media.Create(t.TempDir(), media.Option{}, media.End(time.Second))
 	assert.ErrorContains(t, media.Pattern(8, 8, 1, 30).To(sink).Run(t.Context()), "it does not take the option End")
+	copying := media.OpenPictures("a.png", media.Workers(2)).To(media.CreatePictures(t.TempDir()))
+	assert.ErrorContains(t, copying.Run(t.Context()), "it does not take the option Workers")
+}
+
+func TestAURLIsNoOutput(t *testing.T) {
+	t.Chdir(t.TempDir())
+	const url = "tcp://127.0.0.1/x.y4m"
+	assert.ErrorContains(t, media.Pattern(8, 8, 1, 30).To(media.Create(url)).Run(t.Context()), "must be a path")
+	samples := stage.FromSlice([]buffers.Slice[int16]{})
+	assert.ErrorContains(t, samples.To(media.CreateSamples[int16](url)).Run(t.Context()), "must be a path")
+	assert.Empty(t, list(t, "."))
 }

@@ -4,10 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"strconv"
-	"strings"
-	"unicode"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
@@ -177,57 +173,23 @@ func (o *options) encode(f *frame.Frame) (p Picture, err error) {
 	if err = f.Check(); err != nil {
 		return p, err
 	}
-	if p.Meta = f.Meta; p.Codec != still.JPEG {
-		p.Codec = still.PNG
-	}
-	p.Codec = cmp.Or(o.codec, p.Codec)
+	p.Meta = f.Meta
+	p.Codec = o.codecFor(f.Codec)
 	if p.Data, err = still.Encode(f, p.Codec, o.quality); err != nil {
 		return Picture{}, about(f.Meta, err)
 	}
 	return p, nil
 }
 
+// codecFor returns the codec in which a frame is written that came from one in the given codec.
+func (o *options) codecFor(input string) string {
+	if input != still.JPEG {
+		input = still.PNG
+	}
+	return cmp.Or(o.codec, input)
+}
+
 // ofVideo tells a frame of a video from a still, which need not have a name.
 func ofVideo(m frame.Meta) bool {
 	return m.Name == "" && (m.Rate != frame.Rate{} || !m.Captured.IsZero())
-}
-
-// about names the picture that an error is about, if it has a name.
-func about(m frame.Meta, err error) error {
-	switch {
-	case m.Source != "" && ofVideo(m):
-		return fmt.Errorf("%s: frame %d: %w", label(m.Source), m.Index+1, err)
-	case m.Source != "" && strings.HasSuffix(m.Source, m.Name):
-		return named(m.Source, err)
-	case m.Name != "":
-		return named(m.Name, err)
-	}
-	return err
-}
-
-// named puts the name of a file before its error.
-func named(name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", label(name), err)
-}
-
-// label keeps a name from breaking its message's line, or steering a terminal.
-func label(name string) string {
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		return strconv.Quote(name)
-	}
-	return name
-}
-
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
-func noteDamage(n *flow.Node) {
-	n.CountNote("damaged", "damaged", func(count int64) string { return plural(count, "damaged frame") + " left out" })
 }

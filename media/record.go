@@ -23,7 +23,7 @@ type container interface {
 
 // recording writes frames to a container.
 type recording struct {
-	*output
+	*outFile
 	*options
 	container container
 	layout    frame.Layout // zero before the first frame
@@ -31,17 +31,17 @@ type recording struct {
 	stills    bool // the options ask for pictures
 }
 
-func newRecording(out *output, t target, o *options) (flow.Writer[*frame.Frame], error) {
+func newRecording(out *outFile, t target, o *options) (flow.Writer[*frame.Frame], error) {
 	out.recording = true
-	r := &recording{output: out, options: o, stills: o.codec != ""}
+	r := &recording{outFile: out, options: o, stills: o.codec != ""}
 	switch t.codec {
 	case mp4Codec:
-		r.container = &mp4File{output: out}
+		r.container = &mp4File{outFile: out}
 		return r, ffmpeg.Check(out.Context())
 	case npyCodec:
-		r.container = &npyFile{output: out}
+		r.container = &npyFile{outFile: out}
 	default:
-		r.container = &y4mFile{output: out, clock: &r.clock}
+		r.container = &y4mFile{outFile: out, clock: &r.clock}
 	}
 	return r, nil
 }
@@ -76,7 +76,7 @@ func (r *recording) picture(f *frame.Frame) error {
 	if err != nil {
 		return err
 	}
-	return (&pictureFile{output: r.output}).Write(r.Context(), p)
+	return (&pictureFile{outFile: r.outFile}).Write(r.Context(), p)
 }
 
 func (r *recording) begin(f *frame.Frame) error {

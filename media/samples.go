@@ -21,29 +21,29 @@ const maxBlock = 1 << 28
 
 // OpenSamples returns the samples of a file, a pipe or "-", in pooled blocks of size samples. The last block
 // may be shorter. Input that ends within a sample gives the whole ones, and then an error.
-func OpenSamples[T Sample](x string, size int) pipeline.Stream[buffers.Slice[T]] {
+func OpenSamples[T Sample](input string, size int) pipeline.Stream[buffers.Slice[T]] {
 	o := collect(nil)
-	o.require(x != "", "the input's path is empty")
+	o.require(input != "", "the input's path is empty")
 	o.require(size > 0 && size <= maxBlock, "size must be from 1 to %d samples, got %d", maxBlock, size)
 	step := o.step("read")
 	step.Open = func(n *flow.Node) ([]flow.Wire, error) {
-		info, err := statInput(n, x)
+		info, err := statInput(n, input)
 		if err != nil {
-			return nil, named(inputName(x), err)
+			return nil, named(inputName(input), err)
 		}
 		if block := int64(size * sampleBytes[T]()); info.Mode().IsRegular() {
 			n.Total.Store((info.Size() + block - 1) / block)
 		}
 		feed := flow.NewFeed(n, flow.Output[buffers.Slice[T]](n, 0), 0)
-		produce := func(ctx context.Context) error { return named(inputName(x), readSamples(ctx, feed, x, size)) }
+		produce := func(ctx context.Context) error { return named(inputName(input), readSamples(ctx, feed, input, size)) }
 		n.Go(func() { feed.Run(produce) }, feed.End)
 		return nil, nil
 	}
 	return pipeline.Stream[buffers.Slice[T]](flow.Junction[buffers.Slice[T]](step, 1)[0])
 }
 
-func readSamples[T Sample](ctx context.Context, feed *flow.Feed[buffers.Slice[T]], x string, size int) error {
-	r, err := disk.Open(ctx, x)
+func readSamples[T Sample](ctx context.Context, feed *flow.Feed[buffers.Slice[T]], input string, size int) error {
+	r, err := disk.Open(ctx, input)
 	if err != nil {
 		return err
 	}
@@ -71,17 +71,17 @@ func readSamples[T Sample](ctx context.Context, feed *flow.Feed[buffers.Slice[T]
 
 // CreateSamples returns the sink that writes samples to a file, a pipe or "-", by the rules that [Create]
 // has for a video.
-func CreateSamples[T Sample](y string) pipeline.Sink[buffers.Slice[T]] {
+func CreateSamples[T Sample](output string) pipeline.Sink[buffers.Slice[T]] {
 	o := collect(nil)
-	o.require(y != "", "the output's path is empty")
-	sink := fileSink(target{path: y}, o, func(out *output) (flow.Writer[buffers.Slice[T]], error) {
+	o.requirePath(output)
+	sink := fileSink(target{path: output}, o, func(out *outFile) (flow.Writer[buffers.Slice[T]], error) {
 		out.recording = true
 		return sampleFile[T]{out}, nil
 	})
 	return pipeline.Sink[buffers.Slice[T]](sink)
 }
 
-type sampleFile[T Sample] struct{ *output }
+type sampleFile[T Sample] struct{ *outFile }
 
 func (w sampleFile[T]) Write(_ context.Context, block buffers.Slice[T]) error {
 	err := w.open("")

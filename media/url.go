@@ -17,15 +17,15 @@ import (
 )
 
 func (s *source) planURL() (func(context.Context) error, error) {
-	u, err := url.Parse(s.x)
+	u, err := url.Parse(s.path)
 	switch {
 	case err != nil: // whose text may quote the password
 		return nil, errors.New("not a valid URL; signs such as # / ? and % in a password must be percent-encoded")
 	case u.Scheme == "file":
-		if s.x = u.Path; runtime.GOOS == "windows" {
-			s.x = strings.TrimPrefix(u.Path, "/")
+		if s.path = u.Path; runtime.GOOS == "windows" {
+			s.path = strings.TrimPrefix(u.Path, "/")
 		}
-		s.name = s.x
+		s.name = s.path
 		return s.plan()
 	case u.Scheme == "http" || u.Scheme == "https":
 		if u.Host == "" {
@@ -33,11 +33,11 @@ func (s *source) planURL() (func(context.Context) error, error) {
 		}
 		return s.planRemote(s.web), nil
 	}
-	return s.planRemote(func(ctx context.Context, _ func()) (*clip, error) { return s.stream(ctx, ffmpeg.URL(s.x)) }), nil
+	return s.planRemote(func(ctx context.Context, _ func()) (*clip, error) { return s.stream(ctx, ffmpeg.URL(s.path)) }), nil
 }
 
 func (s *source) camera(ctx context.Context, _ func()) (*clip, error) {
-	return s.stream(ctx, ffmpeg.Camera(s.x))
+	return s.stream(ctx, ffmpeg.Camera(s.path))
 }
 
 // stream connects to something that is always live.
@@ -82,7 +82,7 @@ func (s *source) web(ctx context.Context, progress func()) (*clip, error) {
 	if !errors.Is(err, errNeedsFFmpeg) {
 		return nil, err
 	}
-	c, err = s.ffmpegRemote(ctx, ffmpeg.URL(s.x))
+	c, err = s.ffmpegRemote(ctx, ffmpeg.URL(s.path))
 	playlist := strings.Contains(strings.ToLower(response.Header.Get("Content-Type")), "mpegurl") ||
 		strings.HasSuffix(response.Request.URL.Path, ".m3u8") || strings.HasSuffix(response.Request.URL.Path, ".mpd")
 	if err == nil && response.StatusCode == http.StatusOK && response.ContentLength >= 0 && !playlist {
@@ -92,7 +92,7 @@ func (s *source) web(ctx context.Context, progress func()) (*clip, error) {
 }
 
 func (s *source) get(ctx context.Context) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.x, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, s.path, nil)
 	if err != nil {
 		return nil, permanent{errors.New("not a valid URL")}
 	}

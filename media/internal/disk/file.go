@@ -26,17 +26,17 @@ type File struct {
 	stdout bool // the process's own handle, which stays open
 }
 
-// Claim checks that the output y is no input, takes it for one sink of the run, and makes its folder.
-func (l *Ledger) Claim(y, source string) error {
-	if y != "-" {
-		if err := os.MkdirAll(parent(y), 0o777); err != nil {
+// Claim checks that path is no input, takes it for one sink of the run, and makes its folder.
+func (l *Ledger) Claim(path, source string) error {
+	if path != "-" {
+		if err := os.MkdirAll(parent(path), 0o777); err != nil {
 			return fmt.Errorf("cannot make its folder: %w", Bare(err))
 		}
 	}
-	if err := l.Check(y, source); err != nil {
+	if err := l.Check(path, source); err != nil {
 		return err
 	}
-	return l.claim(y)
+	return l.claim(path)
 }
 
 func parent(path string) string {
@@ -46,16 +46,16 @@ func parent(path string) string {
 	return "."
 }
 
-// Create starts the output y. A recording grows as "x.partial.ext", so that it outlives even a killed
+// Create starts the output at path. A recording grows as "x.partial.ext", so that it outlives even a killed
 // process; anything else under a hidden name. Once ctx ends, writes to a pipe stop waiting.
-func Create(ctx context.Context, y string, recording bool) (*File, error) {
-	old, err := os.Stat(y)
-	if y == "-" || err == nil && !old.Mode().IsRegular() {
-		return direct(ctx, y)
+func Create(ctx context.Context, path string, recording bool) (*File, error) {
+	old, err := os.Stat(path)
+	if path == "-" || err == nil && !old.Mode().IsRegular() {
+		return direct(ctx, path)
 	}
-	f := &File{path: y, stop: func() bool { return true }}
-	if link, err := os.Lstat(y); err == nil && link.Mode()&fs.ModeSymlink != 0 && old != nil {
-		if f.path, err = filepath.EvalSymlinks(y); err != nil {
+	f := &File{path: path, stop: func() bool { return true }}
+	if link, err := os.Lstat(path); err == nil && link.Mode()&fs.ModeSymlink != 0 && old != nil {
+		if f.path, err = filepath.EvalSymlinks(path); err != nil {
 			return nil, Bare(err)
 		}
 	}
@@ -106,8 +106,8 @@ func fit(stem, suffix string) string {
 	return stem + suffix
 }
 
-func direct(ctx context.Context, y string) (*File, error) {
-	file, err := openDirect(ctx, y)
+func direct(ctx context.Context, path string) (*File, error) {
+	file, err := openDirect(ctx, path)
 	if err != nil {
 		return nil, Bare(err)
 	}

@@ -17,6 +17,7 @@ type Ledger struct {
 	mu      sync.Mutex
 	inputs  map[int64][]fs.FileInfo // by size, so that few need comparing
 	names   map[string]bool         // of the inputs, folded
+	listed  []string                // the paths of the inputs that come from folders
 	outputs map[string]bool         // single files, by folded path
 	folders map[string]*names       // by path
 }
@@ -35,6 +36,20 @@ func (l *Ledger) AddInput(info fs.FileInfo) {
 		l.inputs[info.Size()] = append(l.inputs[info.Size()], info)
 		l.names[fold(info.Name())] = true
 	}
+}
+
+// AddListing tells the run's outputs of the files that are going to be read from a folder.
+func (l *Ledger) AddListing(paths []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.listed = append(l.listed, paths...)
+}
+
+// Listed returns the paths of all listings. They must not be changed.
+func (l *Ledger) Listed() []string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.listed
 }
 
 // Check returns ErrInput if path is an input, or the same file as source, which may be anything. The

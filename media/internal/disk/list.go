@@ -13,16 +13,19 @@ import (
 )
 
 // List returns the entries of a folder, or else the matches of a glob, in natural order.
-func List(x string) ([]string, error) {
+func List(input string) ([]string, error) {
 	var paths []string
-	entries, err := os.ReadDir(x)
+	entries, err := os.ReadDir(input)
 	switch {
 	case err == nil:
 		for _, e := range entries {
-			paths = append(paths, Join(x, e.Name()))
+			paths = append(paths, Join(input, e.Name()))
 		}
-	case !errors.Is(err, fs.ErrPermission) && IsGlob(x):
-		if paths, err = glob(x); err != nil {
+	case !errors.Is(err, fs.ErrPermission) && IsGlob(input):
+		if strings.Contains(input, "**") { // filepath takes it for one *, which would quietly leave out most files
+			return nil, errors.New("** does not search subfolders: write one * for each level, as in photos/*/*.jpg")
+		}
+		if paths, err = glob(input); err != nil {
 			return nil, fmt.Errorf("no such file, and not a glob either: %w", err)
 		}
 		if len(paths) == 0 {
@@ -35,8 +38,8 @@ func List(x string) ([]string, error) {
 	return paths, nil
 }
 
-// IsGlob reports whether x has a wildcard.
-func IsGlob(x string) bool { return strings.ContainsAny(x, "*?[") }
+// IsGlob reports whether input has a wildcard.
+func IsGlob(input string) bool { return strings.ContainsAny(input, "*?[") }
 
 // glob takes a folder that exists as it is spelled, so that "shots [2024]/*.jpg" matches.
 func glob(pattern string) ([]string, error) {

@@ -14,12 +14,12 @@ type Reader struct {
 	stdin bool
 }
 
-// Open opens the file x, or standard input for "-".
-func Open(ctx context.Context, x string) (*Reader, error) {
-	r := &Reader{ctx: ctx, file: os.Stdin, stdin: x == "-"}
+// Open opens a file, or standard input for "-".
+func Open(ctx context.Context, path string) (*Reader, error) {
+	r := &Reader{ctx: ctx, file: os.Stdin, stdin: path == "-"}
 	var err error
 	if !r.stdin {
-		if r.file, err = os.OpenFile(x, openFlags, 0); err != nil {
+		if r.file, err = os.OpenFile(path, openFlags, 0); err != nil {
 			return nil, Bare(err)
 		}
 	}

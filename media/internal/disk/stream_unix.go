@@ -36,13 +36,13 @@ func awaitInput(ctx context.Context, f *os.File) error {
 	return err
 }
 
-func openDirect(ctx context.Context, y string) (*os.File, error) {
-	if y == "-" {
+func openDirect(ctx context.Context, path string) (*os.File, error) {
+	if path == "-" {
 		return ownStdout(), nil
 	}
 	for {
-		f, err := os.OpenFile(y, os.O_WRONLY|syscall.O_NONBLOCK, 0)
-		if info, _ := os.Stat(y); !errors.Is(err, syscall.ENXIO) || info == nil || info.Mode()&fs.ModeNamedPipe == 0 {
+		f, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+		if info, _ := os.Stat(path); !errors.Is(err, syscall.ENXIO) || info == nil || info.Mode()&fs.ModeNamedPipe == 0 {
 			return f, err
 		}
 		select { // the pipe has no reader yet

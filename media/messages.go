@@ -1,0 +1,51 @@
+package media
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
+)
+
+// about names the picture that an error is about, if it has a name.
+func about(m frame.Meta, err error) error {
+	switch {
+	case m.Source != "" && ofVideo(m):
+		return fmt.Errorf("%s: frame %d: %w", label(m.Source), m.Index+1, err)
+	case m.Source != "" && strings.HasSuffix(m.Source, m.Name):
+		return named(m.Source, err)
+	case m.Name != "":
+		return named(m.Name, err)
+	}
+	return err
+}
+
+// named puts the name of a file before its error.
+func named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", label(name), err)
+}
+
+// label keeps a name from breaking its message's line, or steering a terminal.
+func label(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
+}
+
+func plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+func noteDamage(n *flow.Node) {
+	n.CountNote("damaged", "damaged", func(count int64) string { return plural(count, "damaged frame") + " left out" })
+}
