@@ -18,7 +18,7 @@ type common struct {
 	OnError    pipeline.Policy `doc:"What becomes of an item that fails here. fail ends the run, skip goes on without the item, reject fails it back to its source and goes on."`
 	Retry      *retry          `doc:"Try an item again before it counts as failed."`
 	Timeout    time.Duration   `doc:"The limit on each attempt. Work on a GPU cannot have one."`
-	DeadLetter *tree.Node      `ref:"sink" doc:"A sink for the items that fail here, as they came in. The run goes on."`
+	DeadLetter *tree.Node      `ref:"sink" doc:"A sink for the items that fail here, as they came in. The run goes on. A sink that encodes pictures cannot have one."`
 }
 
 type retry struct {

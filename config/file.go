@@ -86,8 +86,8 @@ func (r *Registry) Parse(path string, text []byte, opts ...Option) (*File, error
 		f.start.Line, f.start.Column = 1, 1
 	}
 	for _, opt := range opts {
-		if opt != nil {
-			opt(&f.options)
+		if opt.apply != nil {
+			opt.apply(&f.options)
 		}
 	}
 	var report tree.Report

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"image/color"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
@@ -40,6 +41,7 @@ func ops() []Component {
 		Op("rotate", "Turns frames clockwise, onto the smallest frame that holds the whole picture.",
 			func(c rotateOp) gpustage.Op { return kernels.Rotate(c.Degrees, c.options()...) }),
 		Op("warp", "Applies an affine or perspective map. A picture spans (0, 0) to (width, height), so pixel centres lie at halves.", warp),
+		Op("draw_boxes", "Draws the same boxes on every frame. Later ones cover earlier ones, and what lies outside the frame is left out. Gray and YUV become RGB.", drawBoxes),
 		kernelComponent(),
 	}
 }
@@ -198,4 +200,26 @@ func warp(c warpOp) gpustage.Op {
 		copy(m[3*i:], row)
 	}
 	return kernels.Warp(frame.NewMapping(m), c.Width, c.Height, c.options()...)
+}
+
+type drawBoxesOp struct {
+	Boxes []struct {
+		X      int32  `default:"0" doc:"The left edge, in pixels."`
+		Y      int32  `default:"0" doc:"The top edge."`
+		Width  int32  `yaml:",required" min:"1" doc:"In pixels."`
+		Height int32  `yaml:",required" min:"1" doc:"In pixels."`
+		Color  colour `default:"lime" doc:"A CSS name, r,g,b or \"#rrggbb\"."`
+	} `yaml:",required,short" doc:"Up to 1000 boxes."`
+	Thickness int `default:"2" min:"1" max:"255" doc:"Of the lines, which lie inside the box."`
+}
+
+func drawBoxes(c drawBoxesOp) gpustage.Op {
+	var boxes []kernels.Outline
+	for i, box := range c.Boxes {
+		if box.Color.A != 255 {
+			return gpustage.Op{Err: fmt.Errorf("boxes are drawn opaque, but the color of box %d has alpha; leave that out", i+1)}
+		}
+		boxes = append(boxes, kernels.Outline{X: box.X, Y: box.Y, Width: box.Width, Height: box.Height, Color: color.RGBA(box.Color.NRGBA)})
+	}
+	return kernels.DrawFixedBoxes(boxes, c.Thickness)
 }

@@ -6,8 +6,8 @@ import (
 	"github.com/penstock-go/penstock/config/internal/tree"
 )
 
-// An Option changes how a file is loaded.
-type Option func(*options)
+// An Option changes how a file is loaded. The zero Option changes nothing.
+type Option struct{ apply func(*options) }
 
 type options struct {
 	in, out, device *string
@@ -16,28 +16,28 @@ type options struct {
 	keepGoing       bool
 }
 
-// In stands in for the file's source, as --in does. A source that has a path gets x for it and keeps its
-// other settings; any other becomes a file source. x is taken as it is, without variables.
-func In(x string) Option { return func(o *options) { o.in = &x } }
+// In stands in for the file's source, as --in does. A source that has a path gets input for it and keeps
+// its other settings; any other becomes a file source. The text is taken as it is, without variables.
+func In(input string) Option { return Option{func(o *options) { o.in = &input }} }
 
 // Out stands in for the file's sink, as --out does, by the rules of [In].
-func Out(y string) Option { return func(o *options) { o.out = &y } }
+func Out(output string) Option { return Option{func(o *options) { o.out = &output }} }
 
 // Via stands in for the file's stages, as --stage does. Each is the YAML of a stage, or of a list of
 // them. With none, the file's stages stay.
-func Via(stages ...string) Option { return func(o *options) { o.stages = stages } }
+func Via(stages ...string) Option { return Option{func(o *options) { o.stages = stages }} }
 
 // Device stands in for the file's gpu.device, as --device does.
-func Device(device string) Option { return func(o *options) { o.device = &device } }
+func Device(device string) Option { return Option{func(o *options) { o.device = &device }} }
 
 // Variables gives the values of ${NAME}. The default is os.LookupEnv.
 func Variables(lookup func(name string) (value string, set bool)) Option {
-	return func(o *options) { o.lookup = lookup }
+	return Option{func(o *options) { o.lookup = lookup }}
 }
 
 // KeepGoing makes file sources go on past a bad file in a folder. The run then ends without an error, so
 // watch for such files with pipeline.OnItemError.
-func KeepGoing() Option { return func(o *options) { o.keepGoing = true } }
+func KeepGoing() Option { return Option{func(o *options) { o.keepGoing = true }} }
 
 // override changes the tree before its variables are replaced, so those in a part that is gone need not be set.
 func (o *options) override(root *tree.Node, r *Registry, report *tree.Report) {

@@ -55,6 +55,11 @@ func TestEachOpGivesWhatItsConstructorDoes(t *testing.T) {
 		"rotate: 90":                                           {kernels.Rotate(90)},
 		"rotate: {degrees: 10, filter: nearest, fill: red}":    {kernels.Rotate(10, kernels.Nearest, red)},
 		"warp: {matrix: [[1, 0.2, 3], [0, 1, 4]], width: 50}":  {kernels.Warp(frame.NewMapping([9]float64{1, 0.2, 3, 0, 1, 4, 0, 0, 1}), 50, 0)},
+
+		"draw_boxes: [{width: 9, height: 8}]": {kernels.DrawFixedBoxes([]kernels.Outline{{Width: 9, Height: 8}}, 2)},
+		"draw_boxes: {boxes: [{x: -1, y: 2, width: 30, height: 20, color: orange}, {x: 5, width: 9, height: 8}], thickness: 1}": {
+			kernels.DrawFixedBoxes([]kernels.Outline{{X: -1, Y: 2, Width: 30, Height: 20, Color: color.RGBA{255, 165, 0, 255}}, {X: 5, Width: 9, Height: 8}}, 1),
+		},
 	} {
 		t.Run(text, func(t *testing.T) {
 			r := newRig()

@@ -14,6 +14,7 @@ import (
 const maxPatience = 20 * time.Minute
 
 // Option tunes a [Source] or a [Sink]. One that is for sources only is an error from Run when given to a sink.
+// The zero Option changes nothing.
 type Option struct {
 	sourceOnly string // its name, if so
 	err        error

@@ -15,23 +15,23 @@ import (
 
 // Reorder puts the frames of each Source back in the order of their Index, which starts at 0. A frame leaves
 // as soon as all before it have. Up to window frames of a source wait for one that is missing, each for at most
-// wait; then the missing ones are given up, and counted as "missing". All leave when the stream ends or is drained.
+// maxWait; then the missing ones are given up, and counted as "missing". All leave when the stream ends or is drained.
 // A still, which is a frame with a Name, passes at once.
 //
 // A frame whose place has passed, or is taken, fails with [stage.ErrLate]. After a [Source] it thus ends in the
-// dead-letter subject, unless the stage has an error policy. A source that has had no frame for ten times wait,
+// dead-letter subject, unless the stage has an error policy. A source that has had no frame for ten times maxWait,
 // and at least a minute, is forgotten and may start again from 0.
 //
-// Frames are not acked while they wait. To ride out a worker's death, wait must be longer than the workers'
+// Frames are not acked while they wait. To ride out a worker's death, maxWait must be longer than the workers'
 // [AckWait], and window must hold the frames of that time. It has a queue and a goroutine.
-func Reorder(window int, wait time.Duration) pipeline.Stage[*frame.Frame, *frame.Frame] {
+func Reorder(window int, maxWait time.Duration) pipeline.Stage[*frame.Frame, *frame.Frame] {
 	step := flow.Step{
 		Kind: "reorder", Fallible: true,
-		Err: cmp.Or(within("window", window, 1, 1_000_000), within("wait", wait, time.Millisecond, 24*time.Hour)),
+		Err: cmp.Or(within("window", window, 1, 1_000_000), within("max wait", maxWait, time.Millisecond, 24*time.Hour)),
 	}
 	return pipeline.Stage[*frame.Frame, *frame.Frame](flow.NewStage(step,
 		func(n *flow.Node, out flow.Out[*frame.Frame]) (flow.In[*frame.Frame], error) {
-			r := &reorderer{Guard: flow.NewGuard[*frame.Frame](n), n: n, out: out, window: window, wait: wait, lanes: map[string]*lane{}}
+			r := &reorderer{Guard: flow.NewGuard[*frame.Frame](n), n: n, out: out, window: window, wait: maxWait, lanes: map[string]*lane{}}
 			queue := flow.NewQueue[*frame.Frame](n, flow.Capacity[*frame.Frame](), flow.Block)
 			n.Go(func() { r.run(queue) }, queue.Abandon, r.flush, out.End)
 			return queue.In(0), nil

@@ -8,6 +8,6 @@ source:
     create: true
     consumer: collector
 stages:
-  - reorder: {window: 256, wait: 15s}
+  - reorder: {window: 256, max_wait: 15s}
 sink:
   file: {path: out/cluster/}

@@ -30,7 +30,7 @@ func All() []config.Component {
 		config.Sink("nats", sinkDoc, pictureSink),
 		config.Sink("nats", sinkDoc, frameSink),
 		config.Stage("reorder", reorderDoc, func(c reorderSettings) (pipeline.Stage[*frame.Frame, *frame.Frame], error) {
-			return nats.Reorder(c.Window, c.Wait), nil
+			return nats.Reorder(c.Window, c.MaxWait), nil
 		}),
 	}
 }
@@ -160,6 +160,6 @@ func pictureSink(c sinkSettings) (pipeline.Sink[media.Picture], error) {
 }
 
 type reorderSettings struct {
-	Window int           `yaml:",short" default:"256" min:"1" doc:"How many frames of a video may wait for one that is missing."`
-	Wait   time.Duration `default:"1m" doc:"How long each may wait. Make it longer than the workers' ack_wait."`
+	Window  int           `yaml:",short" default:"256" min:"1" doc:"How many frames of a video may wait for one that is missing."`
+	MaxWait time.Duration `default:"1m" doc:"How long each may wait. Make it longer than the workers' ack_wait."`
 }
