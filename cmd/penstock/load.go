@@ -17,10 +17,21 @@ func registry() *config.Registry { return config.NewRegistry(component.All()...)
 // pipelineFlags say which pipeline a command is about.
 type pipelineFlags struct {
 	File   string   `arg:"" optional:"" help:"A pipeline file."`
-	In     *string  `placeholder:"X" help:"The input, in the place of the file's source: a file, folder, glob, URL, camera or -."`
-	Stage  []string `placeholder:"YAML" sep:"none" help:"A stage, such as 'resize: {width: 640}'. Repeat it for more. They take the place of the file's stages."`
-	Out    *string  `placeholder:"Y" help:"The output, in the place of the file's sink: x.png, x.jpg, x.mp4, x.y4m, x.mjpeg, x.npy, dir/, dir/*.jpg or -."`
+	In     []string `placeholder:"INPUT" type:"repeated" sep:"none" help:"The input, in the place of the file's source: a file, folder, glob, URL, camera or -."`
+	Stage  []string `placeholder:"YAML" type:"repeated" sep:"none" help:"A stage, such as 'resize: {width: 640}'. Repeat it for more. They take the place of the file's stages."`
+	Out    []string `placeholder:"OUTPUT" type:"repeated" sep:"none" help:"The output, in the place of the file's sink: x.png, x.jpg, x.mp4, x.y4m, x.mjpeg, x.npy, dir/, dir/*.jpg or -."`
 	Device *string  `placeholder:"auto|cpu|cuda" help:"Where the ops run. A list such as cuda:0,1 uses several GPUs."`
+}
+
+// Validate is called by kong. In and Out are lists only for this: of a single value, kong quietly keeps the last.
+func (f *pipelineFlags) Validate() error {
+	switch {
+	case len(f.In) > 1:
+		return fmt.Errorf("--in is given %d times; name a folder or a glob, or merge sources in a pipeline file", len(f.In))
+	case len(f.Out) > 1:
+		return fmt.Errorf("--out is given %d times; for another output, add a branch to the stages", len(f.Out))
+	}
+	return nil
 }
 
 func (f *pipelineFlags) load() (*config.File, error) {
@@ -29,10 +40,10 @@ func (f *pipelineFlags) load() (*config.File, error) {
 	}
 	opts := []config.Option{config.Via(f.Stage...), config.KeepGoing()}
 	if f.In != nil {
-		opts = append(opts, config.In(*f.In))
+		opts = append(opts, config.In(f.In[0]))
 	}
 	if f.Out != nil {
-		opts = append(opts, config.Out(*f.Out))
+		opts = append(opts, config.Out(f.Out[0]))
 	}
 	if f.Device != nil {
 		opts = append(opts, config.Device(*f.Device))

@@ -70,13 +70,19 @@ func execute(args []string) exitStatus {
 func newParser(into *commandLine) *kong.Kong {
 	return kong.Must(into, kong.Name("penstock"), kong.Description(description), kong.Vars{"version": version()},
 		kong.WithHyphenPrefixedParameters(true), // as the names of files and lists of stages can be
-		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)), kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)), kong.NamedMapper("repeated", kong.MapperFunc(verbatim)),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
-// verbatim replaces kong's reading of strings, which goes through JSON and so changes a file's name that is not UTF-8.
+// verbatim replaces kong's reading of strings, which goes through JSON and so changes a file's name that is not UTF-8,
+// and that of repeated flags, which refuses a value that starts with a hyphen.
 func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
 	value, err := ctx.Scan.PopValue("string")
-	if err == nil {
+	switch {
+	case err != nil:
+	case target.Kind() == reflect.Slice:
+		target.Set(reflect.Append(target, reflect.ValueOf(value.String())))
+	default:
 		target.SetString(value.String())
 	}
 	return err

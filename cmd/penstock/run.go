@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
-	"golang.org/x/term"
 
 	"github.com/penstock-go/penstock/config"
 	"github.com/penstock-go/penstock/cuda"
@@ -43,7 +41,7 @@ func (c *runCommand) Run() error {
 	if err != nil {
 		return err
 	}
-	if err := c.checkMachine(file.Outputs()); err != nil {
+	if err := c.checkDevice(); err != nil {
 		return err
 	}
 	screen := newScreen(os.Stderr, c.Quiet)
@@ -111,11 +109,8 @@ func (c *runCommand) execute(p *pipeline.Pipeline, file *config.File, monitor *o
 	return status
 }
 
-// checkMachine refuses what cannot work here, also where no stage would notice.
-func (c *runCommand) checkMachine(outputs []string) error {
-	if slices.Contains(outputs, "-") && term.IsTerminal(int(os.Stdout.Fd())) {
-		return errors.New("the output - would write binary data to the terminal; pipe it to a program, or name a file")
-	}
+// checkDevice refuses a GPU that is not there, also where no stage would notice.
+func (c *runCommand) checkDevice() error {
 	var target gpustage.Target
 	if c.Device != nil && target.UnmarshalText([]byte(*c.Device)) == nil && target != gpustage.Auto && target != gpustage.CPU {
 		if _, err := cuda.Devices(); err != nil {

@@ -137,8 +137,8 @@ func TestAClosedPipeIsAnErrorNotADeath(t *testing.T) {
 
 func TestANameThatIsNotUTF8StaysAsItIs(t *testing.T) {
 	var line commandLine
-	_, err := newParser(&line).Parse([]string{"run", "--in", "-caf\xe9.png", "--stage", "a, b"})
+	_, err := newParser(&line).Parse([]string{"run", "--in", "-caf\xe9.png", "--stage", "a, b", "--stage", "- gray"})
 	require.NoError(t, err)
-	assert.Equal(t, "-caf\xe9.png", *line.Run.In)
-	assert.Equal(t, []string{"a, b"}, line.Run.Stage)
+	assert.Equal(t, "-caf\xe9.png", line.Run.In[0])
+	assert.Equal(t, []string{"a, b", "- gray"}, line.Run.Stage)
 }
