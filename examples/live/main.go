@@ -3,9 +3,12 @@
 //	go run ./examples/live                      # a drawn scene; open the address that it prints
 //	go run ./examples/live -filter motion /dev/video0 rtsp://camera/stream
 //	go run ./examples/live -list cameras.txt    # one a line; edit the file while it runs
+//
+// Without -list it ends when all of its sources have. Its exit status says whether one of them failed.
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -65,6 +68,9 @@ func live(stop context.Context, s settings, serving func(url string)) error {
 	if err := wall.update(); err != nil {
 		return err
 	}
+	if s.list == "" {
+		hub.Close() // No more can come, so the run ends with the last of these.
+	}
 
 	monitor := observe.New("live")
 	server, err := observe.Listen(s.addr, monitor)
@@ -90,7 +96,7 @@ func live(stop context.Context, s settings, serving func(url string)) error {
 			serving(server.URL())
 			ready = nil
 		case <-run.Done():
-			return run.Wait()
+			return cmp.Or(run.Wait(), wall.failure())
 		case <-time.After(500 * time.Millisecond):
 			if err := wall.update(); err != nil && stop.Err() == nil {
 				log.Println(err)

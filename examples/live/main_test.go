@@ -23,6 +23,7 @@ import (
 
 	"github.com/penstock-go/penstock/internal/browser"
 	"github.com/penstock-go/penstock/internal/testenv"
+	"github.com/penstock-go/penstock/media"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -58,6 +59,17 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		assert.ErrorContains(t, live(t.Context(), s, func(string) {}), want)
 	}
+}
+
+func TestItEndsWithItsLastSource(t *testing.T) {
+	clip := filepath.Join(t.TempDir(), "clip.y4m")
+	require.NoError(t, media.Pattern(16, 16, 2, 100).To(media.Create(clip)).Run(t.Context()))
+	play := func(sources ...string) error {
+		return live(t.Context(), settings{addr: "0", filter: "edges", device: "cpu", sources: sources}, func(string) {})
+	}
+	assert.NoError(t, play(clip))
+	assert.EqualError(t, play("gone.mp4", "lost.mp4"), "2 of 2 sources failed")
+	assert.EqualError(t, play("gone.mp4", clip), "1 of 2 sources failed")
 }
 
 // mockCameras serves MJPEG at /1, /2 and so on. The frozen one keeps its connection and sends nothing.

@@ -9,6 +9,9 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
@@ -28,10 +31,13 @@ func (w *wall) update() error {
 	wanted := slices.Clone(w.fixed)
 	if w.list != "" {
 		text, err := os.ReadFile(w.list)
+		if err == nil {
+			text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		}
 		if err != nil {
 			return err
 		}
-		for line := range strings.Lines(strings.TrimPrefix(string(text), "\uFEFF")) {
+		for line := range strings.Lines(string(text)) {
 			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 				wanted = append(wanted, line)
 			}
@@ -54,6 +60,15 @@ func (w *wall) update() error {
 		}
 	}
 	return nil
+}
+
+// failure counts the sources that have failed. Each was logged when it did.
+func (w *wall) failure() error {
+	failed := slices.DeleteFunc(w.hub.Sources(), func(s stage.HubSource) bool { return s.Err == nil })
+	if len(failed) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d of %d sources failed", len(failed), len(w.names))
 }
 
 // camera returns the frames of source with name as their Source, by which the page and the motion filter
