@@ -51,8 +51,9 @@ type Case struct {
 // All returns the cases in the order in which they run.
 func All() []Case {
 	return []Case{
-		{"ceiling", "no pipeline: pinned frames copied in and back at once", true, ceiling},
+		{"ceiling", "no pipeline: pinned frames copied in and back at once", true, ceiling(1)},
 		{"copy", "frames through a kernel that copies its input", true, copyFrames},
+		{"ceiling-slots", "ceiling, back to four buffers in turn, as a stage's slots need", true, ceiling(4)},
 		{"edges", "frames through gray, gaussian and sobel", false, edges},
 		{"edges-nv12", "edges from NV12 frames", false, edgesNV12},
 		{"edges-latency", "edges, one frame at a time, spinning", true, edgesLatency},

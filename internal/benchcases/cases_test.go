@@ -59,7 +59,7 @@ func TestRightResultsPassAndLeaveNothingBehind(t *testing.T) {
 	fake := fakecuda.Install(t, fakecuda.Delay(0))
 	shrink(t)
 	fake.Serve("copy", func(l *fakecuda.Launch) { copy(l.Bytes(l.Ptr(1), 16*l.Int(2)), l.Bytes(l.Ptr(0), 16*l.Int(2))) })
-	report, err := Run(t.Context(), []string{"ceiling", "overlap"}, brief)
+	report, err := Run(t.Context(), []string{"ceiling", "ceiling-slots", "overlap"}, brief)
 	require.NoError(t, err)
 	assert.Positive(t, report.Cases["ceiling"].PerSecond)
 	assert.Zero(t, fake.Live())

@@ -16,13 +16,13 @@ type lane struct {
 	device cuda.Ptr
 }
 
-// withLanes calls use with two lanes, on a bound thread.
-func withLanes(use func(in, back lane) error) (err error) {
+// withLanes calls use with n lanes, on a bound thread.
+func withLanes(n int, use func([]lane) error) (err error) {
 	gpu, err := cuda.Open(0)
 	if err != nil {
 		return err
 	}
-	var lanes [2]lane
+	lanes := make([]lane, n)
 	defer func() {
 		for _, l := range lanes {
 			err = cmp.Or(err, gpu.Free(l.device), gpu.FreeHost(l.host), l.stream.Close())
@@ -39,31 +39,37 @@ func withLanes(use func(in, back lane) error) (err error) {
 			return err
 		}
 	}
-	return gpu.Do(func() error { return use(lanes[0], lanes[1]) })
+	return gpu.Do(func() error { return use(lanes) })
 }
 
-func ceiling(ctx context.Context, o Options) (result Result, err error) {
+// ceiling copies back to each of that many host buffers in turn. One alone is the quickest, but no pipeline
+// can write all its results over each other.
+func ceiling(targets int) func(context.Context, Options) (Result, error) {
 	const burst = 64 // long enough for the pause after it not to count
-	err = withLanes(func(in, back lane) error {
-		result, err = measure(func() (frames int, _ []time.Duration, err error) {
-			for start := time.Now(); err == nil && time.Since(start) < o.Window; frames += burst {
-				for range burst {
-					err = cmp.Or(err, in.stream.CopyIn(in.device, in.host), back.stream.CopyOut(back.host, back.device))
+	return func(ctx context.Context, o Options) (result Result, err error) {
+		err = withLanes(1+targets, func(lanes []lane) error {
+			in, back := lanes[0], lanes[1]
+			result, err = measure(func() (frames int, _ []time.Duration, err error) {
+				for start := time.Now(); err == nil && time.Since(start) < o.Window; frames += burst {
+					for i := range burst {
+						err = cmp.Or(err, in.stream.CopyIn(in.device, in.host), back.stream.CopyOut(lanes[1+i%targets].host, back.device))
+					}
+					err = cmp.Or(err, in.stream.Synchronize(), back.stream.Synchronize(), ctx.Err())
 				}
-				err = cmp.Or(err, in.stream.Synchronize(), back.stream.Synchronize(), ctx.Err())
-			}
-			return frames, nil, err
+				return frames, nil, err
+			})
+			return err
 		})
-		return err
-	})
-	return result, err
+		return result, err
+	}
 }
 
 // copyTime returns how long one frame takes to the GPU when the link has nothing else to do.
 func copyTime() (time.Duration, error) {
 	const burst = 4
 	var times []time.Duration
-	err := withLanes(func(in, _ lane) (err error) {
+	err := withLanes(1, func(lanes []lane) (err error) {
+		in := lanes[0]
 		for range 9 {
 			start := time.Now()
 			for range burst {
