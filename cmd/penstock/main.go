@@ -69,23 +69,23 @@ func execute(args []string) exitStatus {
 
 func newParser(into *commandLine) *kong.Kong {
 	return kong.Must(into, kong.Name("penstock"), kong.Description(description), kong.Vars{"version": version()},
-		kong.WithHyphenPrefixedParameters(true), // as the names of files and lists of stages can be
 		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)), kong.NamedMapper("repeated", kong.MapperFunc(verbatim)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 }
 
-// verbatim replaces kong's reading of strings, which goes through JSON and so changes a file's name that is not UTF-8,
-// and that of repeated flags, which refuses a value that starts with a hyphen.
+// verbatim replaces kong's reading of strings, which changes a file's name that is not UTF-8, and either refuses
+// every value that starts with a hyphen, as names and lists of stages can, or takes the next flag for one.
 func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
-	value, err := ctx.Scan.PopValue("string")
-	switch {
-	case err != nil:
+	token := ctx.Scan.Pop()
+	value := reflect.ValueOf(token.String())
+	switch kind := token.InferredType(); {
+	case token.IsEOL(), kind == kong.FlagToken, kind == kong.ShortFlagToken && value.Len() == len("-q"):
+		return errors.New("it needs a value")
 	case target.Kind() == reflect.Slice:
-		target.Set(reflect.Append(target, reflect.ValueOf(value.String())))
-	default:
-		target.SetString(value.String())
+		value = reflect.Append(target, value)
 	}
-	return err
+	target.Set(value)
+	return nil
 }
 
 func complain(err error) { fmt.Fprintln(os.Stderr, message(err)) }
