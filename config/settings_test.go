@@ -58,7 +58,7 @@ func TestAFileAsPeopleSaveItMeansTheSame(t *testing.T) {
 		"empty stages":    clean + "stages:\ngpu:\n",
 		"JSON":            `{"sink":{"probe":{"y":3.0,"on":true,"text":"a\nb\n","max_wait":"2s","tls_host":"10.0.0.1","labels":{"n":"no"},"maybe":{"size":7}}}}`,
 	} {
-		t.Run(name, func(t *testing.T) { assert.Equal(t, want, decoded(t, text)) })
+		t.Run(name, func(t *testing.T) { assert.Equal(t, want, decoded(t, text, config.Option{})) })
 	}
 }
 
