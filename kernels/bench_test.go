@@ -92,10 +92,16 @@ func pump[T any](t testing.TB, n int, item T, st pipeline.Stage[T, T]) {
 
 // With -cpu 1, this gives the time that a frame takes on one core.
 func BenchmarkCPU(b *testing.B) {
-	eachBenchmark(b, func(b *testing.B, f *frame.Frame, ops []gpustage.Op) {
+	run := func(b *testing.B, f *frame.Frame, ops []gpustage.Op) {
 		b.ReportAllocs()
 		pump(b, b.N, f, gpustage.New(parts(gpustage.CPU, ops...)...))
-	})
+	}
+	eachBenchmark(b, run)
+	// The noise above has transparent pixels everywhere, which is the worst case for twins, and a rare one.
+	opaque := as(frame.RGBA, pooled1080p(b, frame.RGB))
+	for _, c := range benchmarks() {
+		b.Run("opaque/"+c.name, func(b *testing.B) { run(b, opaque, c.ops) })
+	}
 }
 
 // A stopwatch times work on a stream by the device's own clock.

@@ -106,14 +106,20 @@ func planGray(out, in frame.Layout, converter *pixel.Converter, general func(*gp
 	if src.rowBytes() != int(src.stride) || src.channels != 1 && src.channels != 3 {
 		return op.plan(general)
 	}
-	g := graying{pixels: int64(in.Width) * int64(in.Height), channels: src.channels, blend: converter.Transform[0]}
-	if in.Format == frame.BGR {
-		g.blend.Weights[0], g.blend.Weights[2] = g.blend.Weights[2], g.blend.Weights[0]
-	}
+	g := graying{pixels: int64(in.Width) * int64(in.Height), channels: src.channels, blend: grayBlend(in)}
 	op.gray = &g
 	plan := op.plan(func(c *gpustage.Call) error { return g.between(c.Out.Ptr, c.In.Ptr).launch(c, g.pieces()) })
 	plan.ReadOnce, plan.WriteOnce = true, true
 	return plan
+}
+
+// grayBlend returns the blend from the samples of a pixel, in the order of memory, to its gray.
+func grayBlend(in frame.Layout) row.Blend {
+	blend := pixel.NewTransform(frame.Layout{Format: frame.Gray}, in)[0]
+	if in.Format == frame.BGR {
+		blend.Weights[0], blend.Weights[2] = blend.Weights[2], blend.Weights[0]
+	}
+	return blend
 }
 
 // graying is the Graying of gray.cuh.

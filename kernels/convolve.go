@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
@@ -101,48 +102,63 @@ func (s *stencil) launcher(in frame.Layout) func(*gpustage.Call) error {
 	}
 }
 
-func (s *stencil) twin(in frame.Layout) rowOp {
-	channels := channelsOf(in)
-	lineBytes := (in.Width + s.columns/2*2) * channels
-	// Each weight that counts, and where its samples start among the window's rows.
-	var (
-		weights []int32
-		offsets []int
-		short   []int16
-	)
-	for i, w := range s.weights {
-		if w != 0 {
-			weights, short = append(weights, w), append(short, int16(w>>s.dropped))
-			offsets = append(offsets, i/s.columns*lineBytes+i%s.columns*channels)
+// taps are the weights of a stencil that count, and where their samples start among a window's lines.
+type taps struct {
+	weights []int32
+	short   []int16 // an even number, without the dropped bits
+	offsets []int
+	centre  []int // in place of offsets, where every neighbour is transparent
+}
+
+func (s *stencil) taps(w *window) (t taps) {
+	for i, weight := range s.weights {
+		if weight != 0 {
+			t.weights, t.short = append(t.weights, weight), append(t.short, int16(weight>>s.dropped))
+			t.offsets = append(t.offsets, i/s.columns*w.pitch+i%s.columns*w.channels)
 		}
 	}
-	for len(short) == 0 || len(short)%2 == 1 {
-		short, offsets = append(short, 0), append(offsets, 0)
+	for len(t.short) == 0 || len(t.short)%2 == 1 {
+		t.short, t.offsets = append(t.short, 0), append(t.offsets, 0)
 	}
+	t.centre = slices.Repeat([]int{s.rows/2*w.pitch + s.columns/2*w.channels}, len(t.offsets))
+	return t
+}
+
+func (s *stencil) twin(in frame.Layout) rowOp {
+	w := newWindow(in, s.columns, s.rows, pixel.Reflect)
+	t := s.taps(w)
 	return rowOp{
-		in: in, out: in.Packed(), reach: s.rows / 2, scratch: 8*in.Width*channels + s.rows*lineBytes,
+		in: in, out: in.Packed(), reach: s.rows / 2, scratch: 8*in.Width*w.channels + w.size(),
 		row: func(dst []byte, src rows, y int, scratch []byte) {
-			totals, window := pixel.Carve[int64](scratch, len(dst))
-			for j := range s.rows {
-				widen(window[j*lineBytes:], src.at(pixel.Reflect(y+j-s.rows/2, in.Height)), channels, s.columns/2, pixel.Reflect)
-			}
-			if s.dropped > 0 && channels < 4 {
-				row.Stencil(dst, window, offsets, short, int32(s.bias>>s.dropped), stencilBits-s.dropped)
-				return
-			}
-			clear(totals)
-			for k, w := range weights {
-				if channels == 4 {
-					addVisible(totals, window[offsets[k]:], src.at(y), int64(w))
-				} else {
-					addWeighted(totals, window[offsets[k]:], int64(w))
-				}
-			}
-			for x, total := range totals {
-				dst[x] = row.Clamp((total + s.bias) >> stencilBits)
-			}
-			keepAlpha(dst, src.at(y), channels)
+			totals, lines := pixel.Carve[int64](scratch, len(dst))
+			w.gather(lines, src, y)
+			w.spans(lines, len(dst), func(from, to int, v visibility) { s.span(dst[from:to], lines[from:], &t, v, totals) })
+			keepAlpha(dst, src.at(y), w.channels)
 		},
+	}
+}
+
+// span makes a part of a row.
+func (s *stencil) span(dst, lines []byte, t *taps, v visibility, totals []int64) {
+	offsets := t.offsets
+	if v == noneVisible {
+		offsets = t.centre
+	}
+	if s.dropped > 0 && v != someVisible {
+		row.Stencil(dst, lines, offsets, t.short, int32(s.bias>>s.dropped), stencilBits-s.dropped)
+		return
+	}
+	totals = totals[:len(dst)]
+	clear(totals)
+	for k, weight := range t.weights {
+		if v == someVisible {
+			addVisible(totals, lines[offsets[k]:], lines[t.centre[k]:], int64(weight))
+		} else {
+			addWeighted(totals, lines[offsets[k]:], int64(weight))
+		}
+	}
+	for x, total := range totals {
+		dst[x] = row.Clamp((total + s.bias) >> stencilBits)
 	}
 }
 
@@ -160,12 +176,5 @@ func addVisible(totals []int64, src, centre []byte, weight int64) {
 			p = centre[x:]
 		}
 		addWeighted(totals[x:x+3], p, weight)
-	}
-}
-
-// keepAlpha puts the alpha of src, if it has any, into dst.
-func keepAlpha(dst, src []byte, channels int) {
-	for x := 3; channels == 4 && x < len(dst); x += 4 {
-		dst[x] = src[x]
 	}
 }

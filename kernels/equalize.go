@@ -6,7 +6,6 @@ import (
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
-	"github.com/penstock-go/penstock/internal/pixel"
 	"github.com/penstock-go/penstock/internal/pixel/row"
 )
 
@@ -20,10 +19,7 @@ var (
 // gains what its gray gains, so hues stay.
 func Equalize() gpustage.Op {
 	return newOp(gpustage.Op{Name: "equalize", Module: equalizeModule}, interleaved, func(in frame.Layout) (gpustage.Plan, error) {
-		e := &equalizer{in: in, blend: pixel.NewTransform(frame.Layout{Format: frame.Gray}, in)[0], channels: channelsOf(in)}
-		if in.Format == frame.BGR {
-			e.blend.Weights[0], e.blend.Weights[2] = e.blend.Weights[2], e.blend.Weights[0]
-		}
+		e := &equalizer{in: in, blend: grayBlend(in), channels: channelsOf(in)}
 		return gpustage.Plan{Out: gpustage.Frames(in.Packed()), Launch: e.launch, Go: e.twin}, nil
 	})
 }
@@ -53,51 +49,88 @@ func (e *equalizer) launch(c *gpustage.Call) error {
 	return c.Launch(equalizeModule.Kernel("relevel"), dst.pixels(), cuda.Value(planes(c, dst, src), e.blend).Ptr(levels))
 }
 
+// gain adds to a sample the new gray of its pixel, less the old.
+var gain = row.Blend{Weights: [3]int32{1, 1, -1}}
+
 func (e *equalizer) twin(w *gpustage.Work) error {
-	dst, src, scratch := rowsOf(w.Out, e.in.Packed()), rowsOf(w.In, e.in), w.Scratch(3*e.in.Width)
-	var counts [256]int64
-	for y := range e.in.Height {
-		line := src.at(y)
-		for x, v := range e.grays(line, scratch) {
-			if e.channels < 4 || line[4*x+3] > 0 {
-				counts[v]++
-			}
-		}
+	n := e.in.Width
+	dst, src, scratch := rowsOf(w.Out, e.in.Packed()), rowsOf(w.In, e.in), w.Scratch(9*n)
+	var s planarRow
+	for i := range s.channels {
+		s.channels[i] = scratch[i*n:][:n]
 	}
-	levels := spread(&counts)
+	s.gray, s.spare = scratch[4*n:][:n], scratch[5*n:]
+	levels := spread(e.count(src, &s))
 	for y := range e.in.Height {
-		out, line := dst.at(y), src.at(y)
-		for x, v := range e.grays(line, scratch) {
-			gain := int(levels[v]) - int(v)
-			for i := x * e.channels; i < (x+1)*e.channels; i++ {
-				out[i] = row.Clamp(int(line[i]) + gain)
-			}
+		out, gray, level := dst.at(y), e.grays(src.at(y), &s), s.spare[:n]
+		if e.channels == 1 {
+			row.Lookup(out, gray, &levels)
+			continue
 		}
-		keepAlpha(out, line, e.channels)
+		row.Lookup(level, gray, &levels)
+		for _, colour := range s.channels[:3] {
+			row.Mix(colour, colour, level, gray, &gain)
+		}
+		if c := &s.channels; e.channels == 3 {
+			row.Merge3(out, c[0], c[1], c[2])
+		} else {
+			row.Merge4(out, c[0], c[1], c[2], c[3], s.spare)
+		}
 	}
 	return nil
 }
 
-// grays returns the gray of each pixel, whatever its alpha.
-func (e *equalizer) grays(line, scratch []byte) []byte {
-	n := e.in.Width
-	a, b, c := scratch[:n], scratch[n:2*n], scratch[2*n:3*n]
+// planarRow is the memory in which a row of colour is taken apart.
+type planarRow struct {
+	channels    [4][]byte
+	gray, spare []byte
+}
+
+// count returns how many visible pixels have each gray.
+func (e *equalizer) count(src rows, s *planarRow) (total [256]int64) {
+	// Neighbours are often equal, and would wait for each other at one counter.
+	var counts [4][256]int64
+	for y := range e.in.Height {
+		gray := e.grays(src.at(y), s)
+		if e.channels == 4 && row.Hidden(src.at(y)) > 0 {
+			for x, v := range gray {
+				counts[x&3][v] += int64(flag(s.channels[3][x] > 0))
+			}
+			continue
+		}
+		for ; len(gray) >= 4; gray = gray[4:] {
+			counts[0][gray[0]]++
+			counts[1][gray[1]]++
+			counts[2][gray[2]]++
+			counts[3][gray[3]]++
+		}
+		for _, v := range gray {
+			counts[0][v]++
+		}
+	}
+	for v := range total {
+		total[v] = counts[0][v] + counts[1][v] + counts[2][v] + counts[3][v]
+	}
+	return total
+}
+
+// grays returns the gray of each pixel, whatever its alpha. It leaves the channels of colour in s.
+func (e *equalizer) grays(line []byte, s *planarRow) []byte {
+	c := &s.channels
 	switch e.channels {
 	case 1:
 		return line
 	case 3:
-		row.Split3(a, b, c, line)
+		row.Split3(c[0], c[1], c[2], line)
 	default:
-		for x := range a {
-			a[x], b[x], c[x] = line[4*x], line[4*x+1], line[4*x+2]
-		}
+		row.Split4(c[0], c[1], c[2], c[3], line, s.spare)
 	}
-	row.Mix(a, a, b, c, &e.blend)
-	return a
+	row.Mix(s.gray, c[0], c[1], c[2], &e.blend)
+	return s.gray
 }
 
 // spread returns the new level of each old one. The darkest in use becomes 0, and a lone level stays.
-func spread(counts *[256]int64) (levels [256]byte) {
+func spread(counts [256]int64) (levels [256]byte) {
 	var darkest, total, upTo int64
 	for _, n := range counts {
 		if darkest == 0 {

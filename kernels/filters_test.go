@@ -66,10 +66,12 @@ func wholePixels(f frame.Format) frame.Format {
 }
 
 // smallFrames has tiny frames in every format, and ones wider than a vector in those that ops work in.
+// The last is wide enough for twins to treat its opaque and its transparent part apart.
 func smallFrames() []*frame.Frame {
 	r := newRand()
-	return append(anyFrames(r, eightBit, [2]int{1, 1}, [2]int{3, 2}),
-		anyFrames(r, func(f frame.Format) bool { return f <= frame.RGBA }, [2]int{1, 12}, [2]int{37, 11})...)
+	return slices.Concat(anyFrames(r, eightBit, [2]int{1, 1}, [2]int{3, 2}),
+		anyFrames(r, func(f frame.Format) bool { return f <= frame.RGBA }, [2]int{1, 12}, [2]int{37, 11}),
+		[]*frame.Frame{pixeltest.Cutout(r, 123, 7)})
 }
 
 func TestFiltersMatchTheirFloatingPointReference(t *testing.T) {

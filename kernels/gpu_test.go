@@ -78,7 +78,7 @@ func eachOp(t *testing.T, frames []*frame.Frame) {
 func TestGPUKernelsEqualTheirTwins(t *testing.T) {
 	gputest.Require(t)
 	r := newRand()
-	frames := anyFrames(r, eightBit, [2]int{1, 1}, [2]int{67, 35})
+	frames := append(anyFrames(r, eightBit, [2]int{1, 1}, [2]int{67, 35}), pixeltest.Cutout(r, 203, 61))
 	for range 3 {
 		frames = append(frames, anyFrames(r, func(f frame.Format) bool { return eightBit(f) && r.IntN(3) == 0 }, randomSize(r), randomSize(r))...)
 	}

@@ -1,6 +1,7 @@
 package kernels
 
 import (
+	"bytes"
 	_ "embed"
 
 	"github.com/penstock-go/penstock/cuda"
@@ -50,6 +51,10 @@ func morph(name string, size int, pick func(dst, a, b []byte), loser byte) gpust
 
 func morphRows(in frame.Layout, size int, pick func(dst, a, b []byte), loser byte) rowOp {
 	channels, radius := channelsOf(in), size/2
+	var losers []byte // which stand in for transparent pixels
+	if channels == 4 {
+		losers = bytes.Repeat([]byte{loser}, 4*in.Width)
+	}
 	return rowOp{
 		in: in, out: in.Packed(), reach: radius, scratch: (2*in.Width + size) * channels,
 		row: func(dst []byte, src rows, y int, scratch []byte) {
@@ -58,7 +63,8 @@ func morphRows(in frame.Layout, size int, pick func(dst, a, b []byte), loser byt
 			for j := top; j <= min(y+radius, in.Height-1); j++ {
 				next := src.at(j)
 				if channels == 4 {
-					next = hideTransparent(visible, next, loser)
+					row.Visible(visible, next, losers)
+					next = visible
 				}
 				if j == top {
 					copy(middle, next)
@@ -74,27 +80,9 @@ func morphRows(in frame.Layout, size int, pick func(dst, a, b []byte), loser byt
 			}
 			pick(dst, line, line[(size-run)*channels:])
 			if channels == 4 {
-				restoreTransparent(dst, src.at(y))
+				row.KeepAlpha(dst, src.at(y))
+				row.Visible(dst, dst, src.at(y))
 			}
 		},
-	}
-}
-
-func hideTransparent(dst, rgba []byte, with byte) []byte {
-	copy(dst, rgba)
-	for x := 0; x < len(dst); x += 4 {
-		if p := dst[x:][:4]; p[3] == 0 {
-			p[0], p[1], p[2] = with, with, with
-		}
-	}
-	return dst
-}
-
-// restoreTransparent gives dst the alpha of rgba, and its transparent pixels.
-func restoreTransparent(dst, rgba []byte) {
-	for x := 0; x < len(dst); x += 4 {
-		if dst[x+3] = rgba[x+3]; rgba[x+3] == 0 {
-			copy(dst[x:x+3], rgba[x:])
-		}
 	}
 }

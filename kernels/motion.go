@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/pixel/row"
 )
 
 var (
@@ -16,13 +17,8 @@ var (
 	motionModule = gpustage.PTX(motionPTX)
 )
 
-const (
-	// The fractional bits of the background and of the rate. With fewer, a slow rate would stall.
-	levelBits, rateBits = 16, 24
-
-	// forgetAfter keeps sources that come and go from filling memory.
-	forgetAfter = 15 * time.Minute
-)
+// forgetAfter keeps sources that come and go from filling memory.
+const forgetAfter = 15 * time.Minute
 
 // Motion gives a gray mask that is 255 where gray differs from a running background by more than threshold,
 // and sets [frame.Meta].Score to the share of such pixels. Each frame then moves the background towards itself
@@ -36,7 +32,7 @@ func Motion(threshold int, rate float64) gpustage.Op {
 		Err: cmp.Or(within("threshold", threshold, 0, 255), within("rate", rate, 0, 1)),
 	}
 	return newOp(op, grayOnly, func(in frame.Layout) (gpustage.Plan, error) {
-		d := &detector{in: in, threshold: int32(threshold), rate: int32(math.Round(math.Ldexp(rate, rateBits)))}
+		d := &detector{in: in, threshold: int32(threshold), rate: int32(math.Round(math.Ldexp(rate, row.RateBits)))}
 		return gpustage.Plan{
 			Out: gpustage.Frames(in.Packed()), Launch: d.launch, Go: d.twin, State: 4 * in.Width * in.Height, Result: 4,
 			Done: func(meta *frame.Meta, moved []byte) {
@@ -58,22 +54,17 @@ func (d *detector) launch(c *gpustage.Call) error {
 }
 
 func (d *detector) twin(w *gpustage.Work) error {
-	src, limit, rate, moved := rowsOf(w.In, d.in), d.threshold<<levelBits, int64(d.rate), int32(0)
+	src, moved := rowsOf(w.In, d.in), 0
 	for y := range d.in.Height {
 		line := src.at(y)
 		mask, background := w.Out[y*len(line):][:len(line)], gpustage.As[int32](w.State)[y*len(line):][:len(line)]
 		if w.Fresh {
 			for x, v := range line {
-				background[x] = int32(v) << levelBits
+				background[x] = int32(v) << row.LevelBits
 			}
 		}
-		for x, v := range line {
-			change := int32(v)<<levelBits - background[x]
-			differs := flag(max(change, -change) > limit)
-			background[x] += int32((int64(change)*rate + 1<<(rateBits-1)) >> rateBits)
-			mask[x], moved = byte(-differs), moved+differs
-		}
+		moved += row.Follow(mask, line, background, d.threshold, d.rate)
 	}
-	gpustage.As[int32](w.Result)[0] = moved
+	gpustage.As[uint32](w.Result)[0] = uint32(moved)
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/pixel/row"
 )
 
 var (
@@ -155,35 +156,22 @@ func (m *move) row(out, in []byte, y int32) {
 		return
 	}
 	at := int(m.src.pix) + int(v)*stride + int(max(u, 0))*channels
-	if m.xx == 1 {
+	switch m.xx {
+	case 1:
 		left := int(max(-u, 0)) * channels
 		repeat(dst[:left], m.fill[:channels])
 		n := copy(dst[left:], in[at:][:int(m.src.width-max(u, 0))*channels])
 		repeat(dst[left+n:], m.fill[:channels])
-		return
+	case -1:
+		row.Reverse(dst, in[at+channels-len(dst):], channels)
+	default:
+		row.Walk(dst, in, at, int(m.yx)*stride, channels)
 	}
-	walk(dst, in, at, int(m.xx)*channels+int(m.yx)*stride, channels)
 }
 
 // repeat fills dst with copies of one pixel.
 func repeat(dst, one []byte) {
 	for n := copy(dst, one); n < len(dst); {
 		n += copy(dst[n:], dst[:n])
-	}
-}
-
-// walk copies pixels that lie step bytes apart.
-func walk(dst, src []byte, at, step, channels int) {
-	for x := 0; x < len(dst); x, at = x+channels, at+step {
-		switch channels {
-		case 1:
-			dst[x] = src[at]
-		case 2:
-			*(*[2]byte)(dst[x:]) = [2]byte(src[at:])
-		case 3:
-			*(*[3]byte)(dst[x:]) = [3]byte(src[at:])
-		default:
-			*(*[4]byte)(dst[x:]) = [4]byte(src[at:])
-		}
 	}
 }

@@ -106,24 +106,3 @@ func (c chain) advance(p *progress, i, end int) {
 
 // alignUp rounds up to whole cache lines.
 func alignUp(n int) int { return divideUp(n, 64) * 64 }
-
-// fillMargins extends the pixels in the middle of line by margin pixels at each end. Fold says which pixel
-// stands for one outside.
-func fillMargins[T byte | int16](line []T, width, channels, margin int, fold func(x, width int) int) {
-	for i := 1; i <= margin; i++ {
-		for _, x := range [...]int{-i, width - 1 + i} {
-			copy(line[(margin+x)*channels:][:channels], line[(margin+fold(x, width))*channels:])
-		}
-	}
-}
-
-// widen copies a row to the front of scratch with margins, and returns that and the rest of scratch.
-func widen(scratch, src []byte, channels, margin int, fold func(x, width int) int) (line, rest []byte) {
-	n := len(src) + 2*margin*channels
-	copy(scratch[margin*channels:], src)
-	fillMargins(scratch, len(src)/channels, channels, margin, fold)
-	return scratch[:n], scratch[n:]
-}
-
-// replicate folds an index into 0 to n-1 by repeating the edge.
-func replicate(i, n int) int { return min(max(i, 0), n-1) }

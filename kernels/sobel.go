@@ -20,14 +20,12 @@ var (
 // Sobel gives the strength of edges: min(255, |gx| + |gy|) of the 3×3 Sobel kernels on gray.
 func Sobel() gpustage.Op {
 	return newOp(gpustage.Op{Name: "sobel", Module: sobelModule}, grayOnly, func(in frame.Layout) (gpustage.Plan, error) {
+		w := newWindow(in, 3, 3, pixel.Reflect)
 		plan := rowOp{
-			in: in, out: in.Packed(), reach: 1, scratch: 3 * (in.Width + 2), onGPUAfter: sobelAfter,
-			row: func(dst []byte, src rows, y int, scratch []byte) {
-				var lines [3][]byte
-				for k := range lines {
-					lines[k], scratch = widen(scratch, src.at(pixel.Reflect(y+k-1, in.Height)), 1, 1, pixel.Reflect)
-				}
-				row.Sobel(dst, lines[0], lines[1], lines[2])
+			in: in, out: in.Packed(), reach: 1, scratch: w.size(), onGPUAfter: sobelAfter,
+			row: func(dst []byte, src rows, y int, lines []byte) {
+				w.gather(lines, src, y)
+				row.Sobel(dst, lines, lines[w.pitch:], lines[2*w.pitch:])
 			},
 		}.plan(nil)
 		newSobel(in).complete(&plan)

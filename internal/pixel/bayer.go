@@ -1,6 +1,9 @@
 package pixel
 
-import "github.com/penstock-go/penstock/frame"
+import (
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/pixel/row"
+)
 
 // IsBayer reports whether a format is a sensor's mosaic.
 func IsBayer(f frame.Format) bool { return frame.BayerRGGB <= f && f <= frame.BayerGBRG }
@@ -29,15 +32,14 @@ func rowColour(f frame.Format, y int) (channel, parity int) {
 func demosaic(dst samples, above, here, below []byte, f frame.Format, y int) {
 	channel, parity := rowColour(f, y)
 	own, green, other := dst[channel], dst[1], dst[2-channel]
-	for x, v := range here {
+	last := len(here) - 1
+	if last > 1 {
+		row.Demosaic(own[1:last], green[1:], other[1:], above, here, below, 1-parity)
+	}
+	for _, x := range [...]int{0, last} {
 		l, r := Reflect(x-1, len(here)), Reflect(x+1, len(here))
-		across, down := int(here[l])+int(here[r]), int(above[x])+int(below[x])
-		if x%2 == parity {
-			corners := int(above[l]) + int(above[r]) + int(below[l]) + int(below[r])
-			own[x], green[x], other[x] = v, byte((across+down+2)>>2), byte((corners+2)>>2)
-		} else {
-			own[x], green[x], other[x] = byte((across+1)>>1), v, byte((down+1)>>1)
-		}
+		around := [...]byte{above[l], above[x], above[r], here[l], here[x], here[r], below[l], below[x], below[r]}
+		row.Demosaic(own[x:x+1], green[x:], other[x:], around[:], around[3:], around[6:], (x+parity)%2)
 	}
 }
 

@@ -46,8 +46,7 @@ type workRows struct {
 	above        [2][]byte // the chroma of the row above
 	halves       [2][]byte // subsampled chroma
 	luma, chroma []byte    // the even and the odd bytes of YUYV, whose rows have an even width
-	pairs        [2][]byte // those of RGBA
-	alpha        []byte
+	alpha, spare []byte    // for RGBA
 }
 
 // Scratch returns the bytes of scratch memory that Run and GrayRow need.
@@ -60,7 +59,7 @@ func (c *Converter) carve(scratch []byte) workRows {
 		in: samples{at(0), at(1), at(2)}, out: samples{at(3), at(4), at(5)},
 		above: [2][]byte{at(6), at(7)}, halves: [2][]byte{at(8)[:(w+1)/2], at(9)[:(w+1)/2]},
 		luma: at(10)[:w+w%2], chroma: at(11)[:w+w%2],
-		pairs: [2][]byte{at(12)[:2*w], at(14)[:2*w]}, alpha: at(16),
+		alpha: at(12), spare: at(13)[:4*w],
 	}
 }
 
@@ -75,6 +74,11 @@ func (c *Converter) Run(dst, src, scratch []byte) {
 		return
 	}
 	w := c.carve(scratch)
+	if c.dst.Format == frame.RGBA { // the source has no alpha
+		for x := range w.alpha {
+			w.alpha[x] = 255
+		}
+	}
 	for y := range c.src.Height {
 		c.pack(dst, y, c.transform(c.unpack(src, y, &w), &w), &w)
 	}

@@ -21,9 +21,7 @@ func (c *Converter) pack(dst []byte, y int, s samples, w *workRows) {
 	case frame.BGR:
 		row.Merge3(first, s[2], s[1], s[0])
 	case frame.RGBA:
-		for x, r := range s[0] {
-			binary.LittleEndian.PutUint32(first[4*x:], uint32(r)|uint32(s[1][x])<<8|uint32(s[2][x])<<16|255<<24)
-		}
+		row.Merge4(first, s[0], s[1], s[2], w.alpha, w.spare)
 	case frame.NV12, frame.I420:
 		copy(first, s[0])
 		c.packChroma(dst, y, s, w)

@@ -82,7 +82,7 @@ func NewResizer(dst, src frame.Layout, part image.Rectangle, filter Filter) Resi
 // Scratch returns the bytes of scratch memory, aligned to 8, that Run needs.
 func (r Resizer) Scratch() (n int) {
 	for i := range r {
-		n = max(n, 8*r[i].Y.Pitch()+8*(r[i].Src.RowBytes+row.Slack))
+		n = max(n, r[i].scratch())
 	}
 	return n
 }
@@ -94,27 +94,56 @@ func (r Resizer) Run(dst, src, scratch []byte) {
 	}
 }
 
+func (r *Resampler) scratch() int {
+	if r.Channels == 4 {
+		return 8 * (r.Y.Pitch() + r.Src.RowBytes + len(r.X.Start)*r.X.Taps)
+	}
+	return 8*r.Y.Pitch() + 2*(r.Src.RowBytes+row.Slack)
+}
+
 func (r *Resampler) run(dst, src, scratch []byte) {
 	offsets, scratch := Carve[int](scratch, r.Y.Pitch())
-	for y, start := range r.Y.Start {
-		for k := range offsets {
-			offsets[k] = r.Src.Offset + (int(start)+min(k, r.Y.Taps-1))*r.Src.Stride
-		}
-		out := dst[r.Dst.Offset+y*r.Dst.Stride:][:r.Dst.RowBytes]
-		if r.Channels == 4 {
-			sums, _ := Carve[int64](scratch, r.Src.RowBytes)
-			weighByAlpha(sums, src, offsets, r.Y.At(y), r.Y.Shift)
-			resampleByAlpha(out, sums, &r.X, src[offsets[r.Y.Taps/2]:])
-			continue
-		}
-		sums, _ := Carve[int16](scratch, r.Src.RowBytes+row.Slack)
-		row.Weigh(sums[:r.Src.RowBytes], src, offsets, r.Y.At(y), r.Y.Shift)
-		row.Resample(out, sums, r.Channels, r.X.Start, r.X.Weights, r.X.Shift)
+	if r.Channels == 4 {
+		r.runByAlpha(dst, src, offsets, scratch)
+		return
+	}
+	sums, _ := Carve[int16](scratch, r.Src.RowBytes+row.Slack)
+	for y := range r.Y.Start {
+		row.Weigh(sums[:r.Src.RowBytes], src, r.sources(offsets, y), r.Y.At(y), r.Y.Shift)
+		row.Resample(r.result(dst, y), sums, r.Channels, r.X.Start, r.X.Weights, r.X.Shift)
 	}
 }
 
+func (r *Resampler) runByAlpha(dst, src []byte, offsets []int, scratch []byte) {
+	sums, scratch := Carve[float64](scratch, r.Src.RowBytes)
+	across, _ := Carve[float64](scratch, len(r.X.Start)*r.X.Taps)
+	for x := range r.X.Start {
+		for k, w := range r.X.At(x)[:r.X.Taps] {
+			across[x*r.X.Taps+k] = float64(w)
+		}
+	}
+	for y := range r.Y.Start {
+		row.WeighByAlpha(sums, src, r.sources(offsets, y), r.Y.At(y), r.Y.Shift)
+		// What is not visible takes the colour in the middle of its source pixels.
+		middle := src[offsets[r.Y.Taps/2]+r.X.Taps/2*4:]
+		row.ResampleByAlpha(r.result(dst, y), sums, r.X.Start, across, r.X.Shift, middle)
+	}
+}
+
+// sources fills offsets with where the rows start that make row y.
+func (r *Resampler) sources(offsets []int, y int) []int {
+	for k := range offsets {
+		offsets[k] = r.Src.Offset + (int(r.Y.Start[y])+min(k, r.Y.Taps-1))*r.Src.Stride
+	}
+	return offsets
+}
+
+func (r *Resampler) result(dst []byte, y int) []byte {
+	return dst[r.Dst.Offset+y*r.Dst.Stride:][:r.Dst.RowBytes]
+}
+
 // Carve takes n elements from the front of scratch memory, which must be aligned for them.
-func Carve[T int | int16 | int32 | int64](scratch []byte, n int) (taken []T, rest []byte) {
+func Carve[T int | int16 | int64 | float64](scratch []byte, n int) (taken []T, rest []byte) {
 	rest = scratch[n*int(unsafe.Sizeof(T(0))):]
 	return unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(scratch))), n), rest
 }

@@ -66,17 +66,12 @@ func (c *Converter) unpackChroma(src []byte, y int, w *workRows) {
 }
 
 func overWhite(dst samples, rgba []byte, w *workRows) {
-	redBlue, greenAlpha, alpha := w.pairs[0], w.pairs[1], w.alpha
-	row.Split2(redBlue, greenAlpha, rgba)
-	row.Split2(dst[0], dst[2], redBlue)
-	row.Split2(dst[1], alpha, greenAlpha)
-	if bytes.Count(alpha, []byte{255}) == len(alpha) { // as in most rows of most pictures
+	row.Split4(dst[0], dst[1], dst[2], w.alpha, rgba, w.spare)
+	if bytes.Count(w.alpha, []byte{255}) == len(w.alpha) { // as in most rows of most pictures
 		return
 	}
 	for _, channel := range dst {
-		for x, a := range alpha[:len(channel)] {
-			channel[x] = byte((uint32(channel[x])*uint32(a) + 255*uint32(255-a) + 127) / 255)
-		}
+		row.OverWhite(channel, w.alpha)
 	}
 }
 

@@ -62,3 +62,17 @@ func Mirror(i, n int) int {
 	}
 	return i % n
 }
+
+// Cutout returns noise in RGBA whose left is opaque and whose right is transparent. The alpha of [Noise] lies
+// between the two, along a slanting band.
+func Cutout(r *rand.Rand, width, height int) *frame.Frame {
+	f := Noise(r, frame.Layout{Format: frame.RGBA, Width: width, Height: height})
+	for i := range width * height {
+		if past := i%width - i/width - width/2; past < 0 {
+			f.Pix[4*i+3] = 255
+		} else if past > 3 {
+			f.Pix[4*i+3] = 0
+		}
+	}
+	return f
+}

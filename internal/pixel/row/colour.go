@@ -62,6 +62,22 @@ func Merge2(dst, a, b []byte) {
 	}
 }
 
+// Split4 separates four interleaved channels, by way of scratch memory as long as src.
+func Split4(a, b, c, d, src, scratch []byte) {
+	even, odd := scratch[:2*len(a)], scratch[2*len(a):]
+	Split2(even, odd, src)
+	Split2(a, c, even)
+	Split2(b, d, odd)
+}
+
+// Merge4 interleaves four channels, by way of scratch memory as long as dst.
+func Merge4(dst, a, b, c, d, scratch []byte) {
+	even, odd := scratch[:len(dst)/2], scratch[len(dst)/2:len(dst)]
+	Merge2(even, a, c)
+	Merge2(odd, b, d)
+	Merge2(dst, even, odd)
+}
+
 // Double repeats each sample, for as many as dst holds.
 func Double(dst, src []byte) {
 	Merge2(dst, src, src)
@@ -76,5 +92,34 @@ func Halve(dst, above, below []byte) {
 	for x := halveVectors(dst[:len(above)/2], above, below); x < len(dst); x++ {
 		l, r := 2*x, min(2*x+1, len(above)-1)
 		dst[x] = byte((int(above[l]) + int(above[r]) + int(below[l]) + int(below[r]) + 2) >> 2)
+	}
+}
+
+// Demosaic makes the three colours of the pixel below and right of each of above, whose rows are two longer
+// than own. Own is the colour that shares the row with green, in the columns of the given parity. Each missing
+// sample is the mean of its nearest two or four neighbours of that colour.
+func Demosaic(own, green, other, above, here, below []byte, parity int) {
+	n := len(own)
+	green, other, above, here, below = green[:n], other[:n], above[:n+2], here[:n+2], below[:n+2]
+	for x := demosaicVectors(own, green, other, above, here, below, parity); x < n; x++ {
+		across, down := int(here[x])+int(here[x+2]), int(above[x+1])+int(below[x+1])
+		if x%2 == parity {
+			corners := int(above[x]) + int(above[x+2]) + int(below[x]) + int(below[x+2])
+			own[x], green[x], other[x] = here[x+1], byte((across+down+2)>>2), byte((corners+2)>>2)
+		} else {
+			own[x], green[x], other[x] = byte((across+1)>>1), here[x+1], byte((down+1)>>1)
+		}
+	}
+}
+
+// Lookup replaces each sample by its entry in a table.
+func Lookup(dst, src []byte, table *[256]byte) {
+	src = src[:len(dst)]
+	for ; len(dst) >= 8 && len(src) >= 8; dst, src = dst[8:], src[8:] {
+		dst[0], dst[1], dst[2], dst[3] = table[src[0]], table[src[1]], table[src[2]], table[src[3]]
+		dst[4], dst[5], dst[6], dst[7] = table[src[4]], table[src[5]], table[src[6]], table[src[7]]
+	}
+	for x, v := range src {
+		dst[x] = table[v]
 	}
 }

@@ -150,3 +150,43 @@ loop:
 	MEANS(32, Y1)
 	STORE_BYTES(Y0, Y1, (DI)(AX*1))
 	NEXT(32, loop)
+
+// MEAN2 leaves the mean of two rows in mean, and in the low bit of odd whether that was rounded up.
+#define MEAN2(a, b, mean, odd) \
+	VMOVDQU a, odd;       \
+	VPAVGB  b, odd, mean; \
+	VPXOR   b, odd, odd
+
+// MEAN4 makes the mean of four from two results of MEAN2, taking back what rounding twice added.
+#define MEAN4(mean0, odd0, mean1, odd1, to) \
+	VPOR   odd0, odd1, odd0;   \
+	VPXOR  mean0, mean1, odd1; \
+	VPAND  odd1, odd0, odd0;   \
+	VPAND  Y14, odd0, odd0;    \
+	VPAVGB mean0, mean1, to;   \
+	VPSUBB odd0, to, to
+
+TEXT ·demosaicAVX2(SB), NOSPLIT, $0-64
+	SPLAT(0x01010101, X14, Y14)
+	THREE_ROWS(n+0(FP), own+8(FP), green+16(FP), other+24(FP))
+	MOVQ         above+32(FP), R8
+	MOVQ         here+40(FP), R9
+	MOVQ         below+48(FP), R10
+	VMOVQ        columns+56(FP), X15
+	VPBROADCASTW X15, Y15
+
+loop:
+	MEAN2(0(R8)(AX*1), 2(R8)(AX*1), Y0, Y1)
+	MEAN2(0(R10)(AX*1), 2(R10)(AX*1), Y2, Y3)
+	MEAN4(Y0, Y1, Y2, Y3, Y4)
+	MEAN2(0(R9)(AX*1), 2(R9)(AX*1), Y0, Y1)
+	MEAN2(1(R8)(AX*1), 1(R10)(AX*1), Y2, Y3)
+	MEAN4(Y0, Y1, Y2, Y3, Y5)
+	VMOVDQU   1(R9)(AX*1), Y6
+	VPBLENDVB Y15, Y6, Y0, Y0
+	VPBLENDVB Y15, Y5, Y6, Y6
+	VPBLENDVB Y15, Y4, Y2, Y2
+	VMOVDQU   Y0, (DI)(AX*1)
+	VMOVDQU   Y6, (SI)(AX*1)
+	VMOVDQU   Y2, (DX)(AX*1)
+	NEXT(32, loop)

@@ -122,3 +122,21 @@ func Max(dst, a, b []byte) {
 		dst[x] = max(a[x], b[x])
 	}
 }
+
+// The fractional bits of a background and of the rate at which it follows. With fewer, a slow rate would stall.
+const LevelBits, RateBits = 16, 24
+
+// Follow sets mask to 255 where src differs from the background by more than threshold, and to 0 elsewhere,
+// and counts the first kind. Then it moves the background towards src by the share rate.
+func Follow(mask, src []byte, background []int32, threshold, rate int32) int {
+	src, background = src[:len(mask)], background[:len(mask)]
+	limit := threshold << LevelBits
+	x, count := followVectors(mask, src, background, limit, rate)
+	for ; x < len(mask); x++ {
+		change := int32(src[x])<<LevelBits - background[x]
+		differs := (limit - max(change, -change)) >> 31
+		background[x] += int32((int64(change)*int64(rate) + 1<<(RateBits-1)) >> RateBits)
+		mask[x], count = byte(differs), count-int(differs)
+	}
+	return count
+}

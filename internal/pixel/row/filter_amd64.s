@@ -1,5 +1,6 @@
 //go:build !purego
 
+#include "go_asm.h"
 #include "textflag.h"
 #include "vector_amd64.h"
 
@@ -72,10 +73,7 @@ pair:
 	VMOVDQU      32(R10), Y6
 	VMOVDQU      0(R10)(DX*2), Y8
 	VMOVDQU      32(R10)(DX*2), Y9
-	VPUNPCKHWD   Y8, Y4, Y5
-	VPUNPCKLWD   Y8, Y4, Y4
-	VPUNPCKHWD   Y9, Y6, Y7
-	VPUNPCKLWD   Y9, Y6, Y6
+	PAIR_WORDS
 	VPBROADCASTD (R8)(BX*4), Y9
 	ADD_PAIRS(Y9)
 	LEAQ         (R10)(DX*4), R10
@@ -192,3 +190,46 @@ loop:
 	VPMAXUB (DX)(AX*1), Y0, Y0
 	VMOVDQU Y0, (DI)(AX*1)
 	NEXT(32, loop)
+
+TEXT ·followAVX2(SB), NOSPLIT, $0-48
+	THREE_ROWS(n+0(FP), mask+8(FP), src+16(FP), background+24(FP))
+	MOVL         limit+32(FP), BX
+	VMOVD        BX, X13
+	VPBROADCASTD X13, Y13
+	MOVL         rate+36(FP), BX
+	VMOVD        BX, X14
+	VPBROADCASTD X14, Y14
+	VPCMPEQD     Y15, Y15, Y15
+	VPSRLQ       $63, Y15, Y15
+	VPSLLQ       $(const_RateBits-1), Y15, Y15
+	XORQ         R8, R8
+
+loop:
+	VPMOVZXBD (SI)(AX*1), Y0
+	VMOVDQU   (DX)(AX*4), Y1
+	VPSLLD    $const_LevelBits, Y0, Y0
+	VPSUBD    Y1, Y0, Y0
+
+	// Products take 64 bits, so even and odd pixels go apart.
+	VPSRLQ   $32, Y0, Y3
+	VPMULDQ  Y14, Y0, Y2
+	VPMULDQ  Y14, Y3, Y3
+	VPADDQ   Y15, Y2, Y2
+	VPADDQ   Y15, Y3, Y3
+	VPSRLQ   $const_RateBits, Y2, Y2
+	VPSLLQ   $(32-const_RateBits), Y3, Y3
+	VPBLENDD $0xAA, Y3, Y2, Y2
+	VPADDD   Y2, Y1, Y1
+	VMOVDQU  Y1, (DX)(AX*4)
+
+	VPABSD       Y0, Y0
+	VPCMPGTD     Y13, Y0, Y0
+	VMOVMSKPS    Y0, BX
+	POPCNTL      BX, BX
+	ADDQ         BX, R8
+	MOVQ         R8, ret+40(FP)
+	VEXTRACTI128 $1, Y0, X1
+	VPACKSSDW    X1, X0, X0
+	VPACKSSWB    X0, X0, X0
+	VMOVQ        X0, (DI)(AX*1)
+	NEXT(8, loop)

@@ -5,7 +5,7 @@ package row
 import "golang.org/x/sys/cpu"
 
 // useVectors is a variable so that tests can compare the two versions.
-var useVectors = cpu.X86.HasAVX2
+var useVectors = cpu.X86.HasAVX2 && cpu.X86.HasFMA
 
 // whole returns how much of a row the assembly takes, in steps of width.
 func whole(n, width int) int {
@@ -33,8 +33,8 @@ var splitting, merging = func() (split, merge [3][3]shuffle) {
 
 // resampling[channels] holds two shuffles: one puts each channel of two 16-bit pixels side by side, and one
 // closes the gaps between four results that were padded to four channels.
-var resampling = func() (s [4][2]shuffle) {
-	for channels := byte(1); channels <= 3; channels++ {
+var resampling = func() (s [5][2]shuffle) {
+	for channels := byte(1); channels <= 4; channels++ {
 		for at := range byte(16) {
 			s[channels][0][at] = 2*(at/4+at/2%2*channels) + at%2
 			s[channels][1][at] = at/channels*4 + at%channels
@@ -110,6 +110,21 @@ func sobelVectors(dst, above, here, below []byte) int {
 	return n
 }
 
+func demosaicVectors(own, green, other, above, here, below []byte, parity int) int {
+	n := whole(len(own), 32)
+	if n > 0 {
+		demosaicAVX2(n, &own[0], &green[0], &other[0], &above[0], &here[0], &below[0], 0xFF<<(8*parity))
+	}
+	return n
+}
+
+func followVectors(mask, src []byte, background []int32, limit, rate int32) (n, count int) {
+	if n = whole(len(mask), 8); n > 0 {
+		count = followAVX2(n, &mask[0], &src[0], &background[0], limit, rate)
+	}
+	return n, count
+}
+
 // threeRows runs assembly that takes n steps of 32 over three rows.
 func threeRows(asm func(n int, a, b, c *byte), n int, a, b, c []byte) int {
 	if n = whole(n, 32); n > 0 {
@@ -147,6 +162,12 @@ func resampleAVX2(n int, dst *byte, sums *int16, channels int, starts *int32, we
 
 //go:noescape
 func sobelAVX2(n int, dst, above, here, below *byte)
+
+//go:noescape
+func demosaicAVX2(n int, own, green, other, above, here, below *byte, columns int)
+
+//go:noescape
+func followAVX2(n int, mask, src *byte, background *int32, limit, rate int32) int
 
 func split2AVX2(n int, a, b, src *byte)
 func merge2AVX2(n int, dst, a, b *byte)

@@ -61,3 +61,16 @@
 	VPSRLD       $31, Y14, Y14; \
 	VPSLLVD      Y13, Y14, Y14; \
 	VPSRLD       $1, Y14, Y14
+
+// SPLAT fills a register, given by both its names, with a constant of 32 bits. It uses R8.
+#define SPLAT(constant, x, y) \
+	MOVL         $constant, R8; \
+	VMOVD        R8, x;         \
+	VPBROADCASTD x, y
+
+// PAIR_WORDS makes the pairs for ADD_PAIRS from words in Y4 and Y6, and in Y8 and Y9.
+#define PAIR_WORDS \
+	VPUNPCKHWD Y8, Y4, Y5; \
+	VPUNPCKLWD Y8, Y4, Y4; \
+	VPUNPCKHWD Y9, Y6, Y7; \
+	VPUNPCKLWD Y9, Y6, Y6

@@ -3,6 +3,7 @@
 package row
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -35,7 +36,30 @@ func randomSums(r *rand.Rand, n int) []int16 {
 	return s
 }
 
-// Each case writes up to 3n bytes to the front of out.
+// rgba returns n pixels whose alpha changes about once in the given number, often to 0 or 255.
+func rgba(r *rand.Rand, n, run int) []byte {
+	pix := noise(r, 4*n)
+	for x := 7; x < len(pix); x += 4 {
+		if r.IntN(run) > 0 {
+			pix[x] = pix[x-4]
+		}
+	}
+	return pix
+}
+
+func randomWarp(r *rand.Rand, channels int) *Warp {
+	w := &Warp{Width: 1 + r.IntN(200), Height: 1 + r.IntN(20), Channels: channels, Fill: [4]byte(noise(r, 4)), Nearest: r.IntN(3) == 0}
+	w.Stride = w.Width*channels + 4*r.IntN(2)
+	// Sixteenths put positions exactly on edges, and on the horizon.
+	between := func(from, to int) float64 { return float64(16*from+r.IntN(16*(to-from))) / 16 }
+	w.Matrix = [9]float64{between(0, 2), 0.3, between(-20, 5), r.NormFloat64() / 8, between(0, 2), between(-3, 3), 0, 0, 1}
+	if r.IntN(3) == 0 {
+		w.Matrix[6] = between(-1, 1) / 16
+	}
+	return w
+}
+
+// Each case writes up to 4n bytes to the front of out.
 var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Mix": func(r *rand.Rand, out []byte, n int) {
 		weight := func() int32 { return r.Int32N(1<<16) - 1<<15 }
@@ -75,6 +99,61 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 		slices.Sort(starts)
 		Resample(out[:n*channels], randomSums(r, (100+taps)*channels+Slack), channels, starts, weights, 14+r.IntN(4))
 	},
+	"Hidden": func(r *rand.Rand, out []byte, n int) {
+		binary.LittleEndian.PutUint32(out, uint32(Hidden(rgba(r, n, 1))))
+	},
+	"Visible":   func(r *rand.Rand, out []byte, n int) { Visible(out[:4*n], rgba(r, n, 1), rgba(r, n, 1)) },
+	"KeepAlpha": func(r *rand.Rand, out []byte, n int) { copy(out, rgba(r, n, 1)); KeepAlpha(out[:4*n], rgba(r, n, 1)) },
+	"OverWhite": func(r *rand.Rand, out []byte, n int) { copy(out, noise(r, n)); OverWhite(out[:n], noise(r, n)) },
+	"WeighByAlpha and ResampleByAlpha": func(r *rand.Rand, out []byte, n int) {
+		down, across, width := 2+2*r.IntN(4), 1+r.IntN(7), 8+r.IntN(60)
+		pix, offsets, sums := rgba(r, width+down, 1+r.IntN(9)), r.Perm(down), make([]float64, 4*width)
+		for k := range offsets {
+			offsets[k] *= 4
+		}
+		WeighByAlpha(sums, pix, offsets, randomWeights(r, down), 14+r.IntN(2))
+		starts, weights := make([]int32, n), make([]float64, n*across)
+		for i := range weights {
+			starts[i/across], weights[i] = r.Int32N(int32(width-across+1)), float64((r.IntN(1<<15)-1<<13)/across)
+		}
+		slices.Sort(starts)
+		ResampleByAlpha(out[:4*n], sums, starts, weights, 14, pix)
+	},
+	"Median": func(r *rand.Rand, out []byte, n int) {
+		w := Window{Size: []int{3, 3, 5, 7, 15, 17, 31}[r.IntN(7)], Channels: 1 + r.IntN(4)}
+		w.Pitch = (n + w.Size - 1) * w.Channels
+		w.Pix = noise(r, w.Size*w.Pitch)
+		for i, least := 0, byte(r.IntN(256)); i < len(w.Pix); i++ {
+			w.Pix[i] = max(w.Pix[i], least) // so that counts get large
+		}
+		Median(out[:n*w.Channels], w)
+	},
+	"Warp": func(r *rand.Rand, out []byte, n int) {
+		w := randomWarp(r, 1+r.IntN(3))
+		w.Row(out[:n*w.Channels], noise(r, w.Stride*w.Height), r.IntN(10))
+	},
+	"Warp of RGBA": func(r *rand.Rand, out []byte, n int) {
+		w := randomWarp(r, 4)
+		w.Row(out[:4*n], rgba(r, w.Stride*w.Height/4, 500), r.IntN(10))
+	},
+	"Reverse": func(r *rand.Rand, out []byte, n int) {
+		channels := 1 + r.IntN(4)
+		Reverse(out[:n*channels], noise(r, n*channels), channels)
+	},
+	"Demosaic": func(r *rand.Rand, out []byte, n int) {
+		Demosaic(out[:n], out[n:], out[2*n:], noise(r, n+2), noise(r, n+2), noise(r, n+2), r.IntN(2))
+	},
+	"Follow": func(r *rand.Rand, out []byte, n int) {
+		background := make([]int32, n)
+		for x := range background {
+			background[x] = r.Int32N(256) << LevelBits >> r.IntN(2)
+		}
+		count := Follow(out[:n], noise(r, n), background, r.Int32N(256), r.Int32N(1<<RateBits+1))
+		for x, v := range background {
+			out[n+3*x], out[n+3*x+1], out[n+3*x+2] = byte(v), byte(v>>8), byte(v>>16)
+		}
+		binary.LittleEndian.PutUint32(out[4*n:], uint32(count))
+	},
 }
 
 func TestAssemblyEqualsPlainGoAndStaysInItsRow(t *testing.T) {
@@ -86,7 +165,7 @@ func TestAssemblyEqualsPlainGoAndStaysInItsRow(t *testing.T) {
 		for n := 1; n < 300; n++ {
 			var out [2][]byte
 			for i := range out {
-				useVectors, out[i] = i == 1, slices.Repeat([]byte{0xA5}, 3*n+64)
+				useVectors, out[i] = i == 1, slices.Repeat([]byte{0xA5}, 4*n+64)
 				run(rand.New(rand.NewPCG(uint64(n), 1)), out[i], n)
 			}
 			require.Equal(t, out[0], out[1], "%s of %d", name, n)

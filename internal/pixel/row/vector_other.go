@@ -15,3 +15,19 @@ func stencilVectors(_, _ []byte, _ []int, _ []int16, _ int32, _ int) int        
 func sobelVectors(_, _, _, _ []byte) int                                          { return 0 }
 func minVectors(_, _, _ []byte) int                                               { return 0 }
 func maxVectors(_, _, _ []byte) int                                               { return 0 }
+func demosaicVectors(_, _, _, _, _, _ []byte, _ int) int                          { return 0 }
+func followVectors(_, _ []byte, _ []int32, _, _ int32) (n, count int)             { return 0, 0 }
+
+func hiddenVectors(_ []byte) (n, count int)                                    { return 0, 0 }
+func visibleVectors(_, _, _ []byte) int                                        { return 0 }
+func keepAlphaVectors(_, _ []byte) int                                         { return 0 }
+func overWhiteVectors(_, _ []byte) int                                         { return 0 }
+func weighByAlphaVectors(_ []float64, _ []byte, _ []int, _ []int16, _ int) int { return 0 }
+func resampleByAlphaVectors(_ []byte, _ []float64, _ []int32, _ []float64, _ float64, _ []byte) int {
+	return 0
+}
+
+func medianVectors(_ []byte, _ Window) bool { return false }
+
+func warpVectors(_ *Warp, _, _ []byte, _ *[3]float64) int { return 0 }
+func reverseVectors(_, _ []byte, _ int) int               { return 0 }

@@ -1,0 +1,54 @@
+//go:build !purego
+
+package row
+
+func hiddenVectors(rgba []byte) (n, count int) {
+	if n = whole(len(rgba), 32); n > 0 {
+		count = hiddenAVX2(n, &rgba[0])
+	}
+	return n, count
+}
+
+func visibleVectors(dst, a, b []byte) int  { return threeRows(visibleAVX2, len(dst), dst, a, b) }
+func keepAlphaVectors(dst, src []byte) int { return threeRows(keepAlphaAVX2, len(dst), dst, dst, src) }
+func overWhiteVectors(dst, a []byte) int   { return threeRows(overWhiteAVX2, len(dst), dst, dst, a) }
+
+// spreadAlpha puts the alpha of two 16-bit pixels in place of their colours.
+var spreadAlpha = shuffle{6, zero, 6, zero, 6, zero, zero, zero, 14, zero, 14, zero, 14, zero, zero, zero}
+
+func weighByAlphaVectors(sums []float64, pix []byte, offsets []int, weights []int16, shift int) int {
+	n := whole(len(sums), 32)
+	if n == 0 || shift > 0 { // finer weights overflow 32 bits
+		return 0
+	}
+	// The multiplication takes signed words, so 1<<15 is taken off each product, and comes back here.
+	bias := 0
+	for _, w := range weights {
+		bias += int(w) << 15
+	}
+	weighByAlphaAVX2(n, &sums[0], &pix[0], &offsets[0], &weights[0], len(weights)/2, bias, &spreadAlpha)
+	return n
+}
+
+func resampleByAlphaVectors(dst []byte, sums []float64, starts []int32, weights []float64, one float64, hidden []byte) int {
+	n, taps := whole(len(starts), 4), len(weights)/len(starts)
+	if n > 0 {
+		last := 4 * int(starts[n-1])
+		_, _ = sums[last+4*taps-1], hidden[last+3]
+		resampleByAlphaAVX2(n, &dst[0], &sums[0], &starts[0], &weights[0], taps, &hidden[0], &[3]float64{one, 0.5, 255})
+	}
+	return n
+}
+
+//go:noescape
+func hiddenAVX2(n int, rgba *byte) int
+
+//go:noescape
+func weighByAlphaAVX2(n int, sums *float64, pix *byte, offsets *int, weights *int16, pairs, bias int, spread *shuffle)
+
+//go:noescape
+func resampleByAlphaAVX2(n int, dst *byte, sums *float64, starts *int32, weights *float64, taps int, hidden *byte, constants *[3]float64)
+
+func visibleAVX2(n int, dst, rgba, instead *byte)
+func keepAlphaAVX2(n int, dst, colour, alpha *byte)
+func overWhiteAVX2(n int, dst, colour, alpha *byte)
