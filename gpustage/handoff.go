@@ -16,14 +16,14 @@ import (
 // ringSlots is the default for a source: the kernel fills one slot while the host reads the other.
 const ringSlots = 2
 
-// TimeLimit sets how long the kernel of a [Handoff] stage may take over one item, by default 5 seconds.
+// HandoffTimeout sets how long the kernel of a [Handoff] stage may take over one item, by default 5 seconds.
 // Past it the run fails. A stage in stream mode refuses it.
-func TimeLimit(limit time.Duration) Part {
+func HandoffTimeout(limit time.Duration) Part {
 	return option(func(c *config) {
 		if limit <= 0 {
-			c.refuse("the time limit must be positive, got %v", limit)
+			c.refuse("handoff timeout must be positive, got %v", limit)
 		}
-		c.timeLimit = limit
+		c.handoffTimeout = limit
 	})
 }
 
@@ -105,7 +105,7 @@ func openRelay(e *engine) (*relay, error) {
 		return nil, err
 	}
 	c := handoff.Config{
-		Device: d.ctx.Device().Index, Slots: cmp.Or(e.slots, defaultSlots), Blocks: fn.Blocks, Stateful: fn.State != nil, Limit: e.timeLimit,
+		Device: d.ctx.Device().Index, Slots: cmp.Or(e.slots, defaultSlots), Blocks: fn.Blocks, Stateful: fn.State != nil, Limit: e.handoffTimeout,
 		Spin: map[WaitPolicy]time.Duration{Block: 1, Spin: math.MaxInt64}[e.wait],
 	}
 	if r.ring {

@@ -31,7 +31,7 @@ func TestWhatHandoffCannotRunIsRefusedBeforeTheStart(t *testing.T) {
 		"exactly one op, and this has 2":         {increment, increment},
 		"runs on one GPU":                        {increment, gpustage.Device(gpustage.GPUs(0, 0))},
 		"take out Batch":                         {increment, gpustage.Batch(4, 0)},
-		"the time limit must be positive":        {increment, gpustage.TimeLimit(0)},
+		"handoff timeout must be positive":       {increment, gpustage.HandoffTimeout(0)},
 		"non-coherent cache":                     {gpustage.Func{Kernel: stale.Kernel("increment")}},
 		"takes elements of 1 bytes":              {gpustage.Func{Kernel: named("mirror")}},
 		"must have a state, or neither":          {gpustage.Func{Kernel: named("even")}},
@@ -106,7 +106,7 @@ func misbehaving(parts ...gpustage.Part) pipeline.Stage[[]uint32, []uint32] {
 func TestHandoffKernelThatTrapsEndsTheRun(t *testing.T) {
 	handofftest.OnBothApart(t, func(t *testing.T, _ bool) {
 		var got []uint32
-		_, err := try(t, [][]uint32{{7}, {handofftest.Trap}, {8}}, misbehaving(gpustage.TimeLimit(time.Hour)), func(v []uint32) { got = append(got, v...) })
+		_, err := try(t, [][]uint32{{7}, {handofftest.Trap}, {8}}, misbehaving(gpustage.HandoffTimeout(time.Hour)), func(v []uint32) { got = append(got, v...) })
 		t.Log(err)
 		require.ErrorIs(t, err, cuda.ErrMustRestart)
 		assert.Regexp(t, `^stage "misbehave": [^\n]*the process must restart$`, err.Error())
@@ -114,9 +114,9 @@ func TestHandoffKernelThatTrapsEndsTheRun(t *testing.T) {
 	})
 }
 
-func TestHandoffKernelThatNeverAnswersEndsTheRunAtTheTimeLimit(t *testing.T) {
+func TestHandoffKernelThatNeverAnswersEndsTheRunAtItsTimeout(t *testing.T) {
 	handofftest.OnBothApart(t, func(t *testing.T, _ bool) {
-		s, err := pipeline.Serve(t.Context(), misbehaving(gpustage.TimeLimit(300*time.Millisecond)))
+		s, err := pipeline.Serve(t.Context(), misbehaving(gpustage.HandoffTimeout(300*time.Millisecond)))
 		require.NoError(t, err)
 		begin := time.Now()
 		_, err = s.Call(t.Context(), []uint32{handofftest.Hang})
@@ -132,7 +132,7 @@ func TestHandoffCancelDoesNotWaitForAKernelThatNeverAnswers(t *testing.T) {
 		before := goleak.IgnoreCurrent()
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		s, err := pipeline.Serve(ctx, misbehaving(gpustage.TimeLimit(time.Second)), pipeline.Grace(50*time.Millisecond))
+		s, err := pipeline.Serve(ctx, misbehaving(gpustage.HandoffTimeout(time.Second)), pipeline.Grace(50*time.Millisecond))
 		require.NoError(t, err)
 		impatient, stop := context.WithTimeout(t.Context(), 20*time.Millisecond)
 		defer stop()

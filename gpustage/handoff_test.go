@@ -190,7 +190,7 @@ func TestHandoffRingWaitsForASlowHostWithoutBeingResident(t *testing.T) {
 	var made atomic.Int32
 	handofftest.Serve(fake, "evens", func(handofftest.Item) { made.Add(1) })
 	hold := make(chan struct{})
-	run := evenNumbers(-1, 4, byFlags, gpustage.TimeLimit(time.Second)).To(borrow(func([]uint32) { <-hold })).Start(t.Context())
+	run := evenNumbers(-1, 4, byFlags, gpustage.HandoffTimeout(time.Second)).To(borrow(func([]uint32) { <-hold })).Start(t.Context())
 	require.Eventually(t, func() bool { return made.Load() == 3 && fake.Busy() == 0 }, 10*time.Second, time.Millisecond,
 		"one item in the sink, two in the ring, and no kernel")
 	run.Drain()

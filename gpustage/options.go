@@ -23,20 +23,20 @@ type Part interface{ apply(*config) }
 
 // config is what the parts of a stage add up to. A zero field is an option that was not given.
 type config struct {
-	ops        []Op
-	target     Target
-	slots      int
-	wait       WaitPolicy
-	transport  Transport
-	timeLimit  time.Duration
-	cpuCodecs  bool
-	batch      batching
-	key        *keyFunc
-	debug      bool
-	registered [][]byte
-	decoder    gpucodec.Decoder
-	encoder    gpucodec.Encoder
-	err        error
+	ops            []Op
+	target         Target
+	slots          int
+	wait           WaitPolicy
+	transport      Transport
+	handoffTimeout time.Duration
+	cpuCodecs      bool
+	batch          batching
+	key            *keyFunc
+	debug          bool
+	registered     [][]byte
+	decoder        gpucodec.Decoder
+	encoder        gpucodec.Encoder
+	err            error
 }
 
 type batching struct {

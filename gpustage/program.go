@@ -78,8 +78,8 @@ func (p *program) checkOptions() error {
 		return fmt.Errorf("the key function takes %v, but the items are %v", p.key.item, p.item)
 	case p.key != nil && !p.keyed():
 		return errors.New("there is a Key, but no op's state is PerKey; make it so, or take out the Key")
-	case p.timeLimit > 0 && p.transport != Handoff:
-		return errors.New("work on a stream cannot be interrupted, so TimeLimit is for handoff mode only; take it out")
+	case p.handoffTimeout > 0 && p.transport != Handoff:
+		return errors.New("work on a stream cannot be interrupted, so HandoffTimeout is for handoff mode only; take it out")
 	}
 	return nil
 }

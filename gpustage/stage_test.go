@@ -385,7 +385,7 @@ func TestBadArgumentsAreErrorsThatNameTheStage(t *testing.T) {
 		"cannot be spread over several devices":             wordStage(recur(state), gpustage.Device("0,0")),
 		"needs the option Key":                              wordStage(recur(state.PerKey(0))),
 		"no op's state is PerKey":                           wordStage(recur(state), gpustage.Key(func([]uint32) string { return "" })),
-		"TimeLimit is for handoff":                          wordStage(affine(1, 1), gpustage.TimeLimit(time.Second)),
+		"HandoffTimeout is for handoff":                     wordStage(affine(1, 1), gpustage.HandoffTimeout(time.Second)),
 		`stage "affine": takes []float32`:                   wordStage(gpustage.Each[float32, float32]{Kernel: module.Kernel("affine")}),
 		`stage "mine": op "affine": takes []float32`:        wordStage(gpustage.Each[float32, float32]{Kernel: module.Kernel("affine")}).Named("mine"),
 		"cannot share a state":                              wordStage(recur(state), recur(state)),

@@ -171,7 +171,7 @@ func (l *Link) evict() error {
 
 func (l *Link) giveUp() error {
 	l.stuck.Store(true)
-	err := fmt.Errorf("%w: %s has taken more than %v; if an item can take that long, raise the time limit; "+
+	err := fmt.Errorf("%w: %s has taken more than %v; if an item can take that long, raise HandoffTimeout; "+
 		"if it loops for ever, only restarting the process frees the GPU", ErrStuck, l.config.Kernel.Name(), l.config.Limit)
 	_ = l.fail(err)
 	return err
