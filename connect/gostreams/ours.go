@@ -9,9 +9,8 @@ import (
 
 // Flow is a Penstock stage as one of their flows.
 type Flow[F TheirFlow[F, S], S TheirSink] struct {
-	outlet[F, S]
-	in  chan any
-	run *pipeline.Run
+	in, out chan any
+	run     *pipeline.Run
 }
 
 // NewFlow starts st as a streams.Flow; call it as NewFlow[streams.Flow, streams.Sink](ctx, st). It runs until
@@ -20,7 +19,7 @@ type Flow[F TheirFlow[F, S], S TheirSink] struct {
 // Their pipelines carry no errors, so ask Wait. After an error or a cancel the flow closes its output, and
 // reads and discards the rest of its input, so that their goroutines can end.
 func NewFlow[F TheirFlow[F, S], S TheirSink, A, B any](ctx context.Context, st pipeline.Stage[A, B], opts ...pipeline.Option) *Flow[F, S] {
-	f := &Flow[F, S]{outlet: outlet[F, S]{make(chan any)}, in: make(chan any)}
+	f := &Flow[F, S]{in: make(chan any), out: make(chan any)}
 	source := stage.NewSource(func(ctx context.Context, out *stage.Emitter[A]) error {
 		for {
 			select {
@@ -66,6 +65,28 @@ func forward[T any](ctx context.Context, from <-chan T, to chan<- any, ended <-c
 
 // In takes the items. Close it after the last.
 func (f *Flow[F, S]) In() chan<- any { return f.in }
+
+// Out returns the results. It is closed after the last.
+func (f *Flow[F, S]) Out() <-chan any { return f.out }
+
+// Via sends the results on to next, and returns it.
+func (f *Flow[F, S]) Via(next F) F {
+	go f.transmit(next.In()) // It ends with out, as in their flows.
+	return next
+}
+
+// To sends the results to sink, and returns when that has completed.
+func (f *Flow[F, S]) To(sink S) {
+	f.transmit(sink.In())
+	sink.AwaitCompletion()
+}
+
+func (f *Flow[F, S]) transmit(to chan<- any) {
+	defer close(to)
+	for v := range f.out {
+		to <- v
+	}
+}
 
 // Wait waits for the stage to end, and returns its error.
 func (f *Flow[F, S]) Wait() error { return f.run.Wait() }
