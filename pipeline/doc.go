@@ -21,7 +21,8 @@
 //
 // A source can ask for the fate of each item. It is acked once all that derives from it has been filtered
 // out, skipped, dead-lettered or confirmed by a sink. Otherwise it is nacked, also when shed under load.
-// Either happens exactly once.
+// Either happens exactly once. The one exception is runtime.Goexit in a stage's function, as from a test's
+// FailNow: it fails the run, but the items that its goroutine had in hand are neither settled nor released.
 //
 // # Buffers
 //

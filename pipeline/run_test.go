@@ -82,6 +82,27 @@ func TestGoexitInAStageEndsTheRun(t *testing.T) {
 	}
 }
 
+func TestGoexitWhileASinkOpensOrASourceCleansUpFailsTheRun(t *testing.T) {
+	sink := stage.NewSink(func(context.Context) (stage.Writer[int], error) { runtime.Goexit(); return nil, errBad })
+	assert.ErrorContains(t, count(1).To(sink).Run(t.Context()), `stage "sink": its goroutine was ended by runtime.Goexit`)
+	source := stage.NewSource(func(_ context.Context, out *stage.Emitter[int]) error {
+		out.Defer(func() error { runtime.Goexit(); return nil })
+		return nil
+	})
+	assert.ErrorContains(t, source.To(discard).Run(t.Context()), `stage "source": its goroutine was ended by runtime.Goexit`)
+}
+
+func TestGoexitInALoneCallFailsTheRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		service, err := pipeline.Serve(t.Context(), tap(func(int) error { runtime.Goexit(); return nil }))
+		require.NoError(t, err)
+		go func() { _, _ = service.Call(t.Context(), 0) }()
+		synctest.Wait()
+		service.Drain()
+		assert.ErrorContains(t, service.Wait(), "Goexit")
+	})
+}
+
 func TestACancelIsReportedWithItsCause(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	cancel(errBad)

@@ -79,6 +79,7 @@ func (n *Node) Go(body func(), finally ...func()) {
 	})
 }
 
+// contain fails the run if fn does not return.
 func (n *Node) contain(fn func()) {
 	returned := false
 	defer func() {
@@ -97,7 +98,7 @@ func (n *Node) Defer(cleanup func() error) {
 	g := n.group
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.deferred = append(g.deferred, func() { n.FailClosing(n.Do(cleanup)) })
+	g.deferred = append(g.deferred, func() { n.contain(func() { n.FailClosing(n.Do(cleanup)) }) })
 }
 
 // Do calls fn between Enter and Leave, and returns its panic as an error.
@@ -176,14 +177,16 @@ func (n *Node) StopUpstream() bool {
 }
 
 func (n *Node) open() (wires []Wire, ok bool) {
-	err := n.Do(func() (err error) {
-		wires, err = n.part.step.Open(n)
-		return err
+	n.Enter()
+	defer n.Leave()
+	n.contain(func() {
+		var err error
+		if wires, err = n.part.step.Open(n); err != nil {
+			n.Fail(err)
+		}
+		ok = err == nil
 	})
-	if err != nil {
-		n.Fail(err)
-	}
-	return wires, err == nil
+	return wires, ok
 }
 
 func (n *Node) outputEnded() {

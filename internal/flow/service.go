@@ -149,7 +149,7 @@ func (s *Service[A, B]) Call(ctx context.Context, v A, wait bool) (result B, err
 	}
 	c.ticket.open.Store(1)
 	if c.inline = s.flying.Add(1) == 1 && s.head.TryLock(); c.inline {
-		s.push(v, &c.ticket)
+		s.node.contain(func() { s.push(v, &c.ticket) })
 	} else {
 		s.waiting.Put(v, &c.ticket)
 	}

@@ -190,11 +190,11 @@ func (g *group) leave() {
 		return
 	}
 	defer g.done()
-	for _, cleanup := range slices.Backward(g.deferred) {
-		cleanup()
-	}
 	for _, n := range g.nodes {
-		n.cancel(ErrClosed)
+		defer n.cancel(ErrClosed)
+	}
+	for _, cleanup := range g.deferred {
+		defer cleanup()
 	}
 }
 
