@@ -78,14 +78,14 @@ func start(ctx context.Context, config Config, plan *Plan, err error) *Run {
 		}
 	}
 	unwatch := context.AfterFunc(r.ctx, r.allowGrace)
-	g := newGroup(r, func() {
+	g := newGroup(r.ctx, r, func() {
 		unwatch()
 		r.finish(nil)
 	})
 	go func() {
 		defer g.leave()
 		defer g.start()
-		if g.open(r.ctx, plan, Wire{}) {
+		if g.open(plan, Wire{}) {
 			config.Logger.Debug().Int("stages", len(plan.Meters)).Msg("pipeline started")
 			close(r.ready)
 		}

@@ -73,6 +73,9 @@ func (l *link) end() {
 	if l.ended.Swap(true) {
 		return
 	}
+	if l.to != nil && l.to.group.ctx.Err() != nil {
+		<-l.to.ctx.Done() // A cancel reaches the nodes one by one, and none may take it for the end of the stream.
+	}
 	if l.from != nil {
 		l.from.outputEnded()
 	}
@@ -88,7 +91,8 @@ func (l *link) endInTurn() {
 // A group is one instance of a plan: its nodes, their goroutines and what is deferred until those are gone.
 type group struct {
 	run    *Run
-	top    *group // the run's own, which has all the sinks
+	ctx    context.Context // the parent of its nodes' contexts
+	top    *group          // the run's own, which has all the sinks
 	links  map[*edge]*link
 	nodes  []*Node
 	nested bool
@@ -104,18 +108,18 @@ type group struct {
 	deferred []func()
 }
 
-func newGroup(run *Run, done func()) *group {
-	g := &group{run: run, links: map[*edge]*link{}, done: done}
+func newGroup(ctx context.Context, run *Run, done func()) *group {
+	g := &group{run: run, ctx: ctx, links: map[*edge]*link{}, done: done}
 	g.top = g
 	g.alive.Store(1)
 	return g
 }
 
 // open opens the plan's parts from the sinks up, and reports whether all did open. exit feeds an inner chain's owner.
-func (g *group) open(ctx context.Context, plan *Plan, exit Wire) bool {
+func (g *group) open(plan *Plan, exit Wire) bool {
 	ok := true
 	for _, pt := range slices.Backward(plan.parts) {
-		n := g.newNode(ctx, pt, exit)
+		n := g.newNode(pt, exit)
 		var wires []Wire
 		if ok = ok && !n.Stopped(); ok {
 			wires, ok = n.open()
@@ -136,9 +140,9 @@ func (g *group) open(ctx context.Context, plan *Plan, exit Wire) bool {
 	return ok
 }
 
-func (g *group) newNode(ctx context.Context, pt *part, exit Wire) *Node {
+func (g *group) newNode(pt *part, exit Wire) *Node {
 	n := &Node{Meter: pt.meter, part: pt, group: g}
-	n.ctx, n.cancel = context.WithCancelCause(ctx)
+	n.ctx, n.cancel = context.WithCancelCause(g.ctx)
 	n.openOutputs.Store(int32(len(pt.outputs)))
 	n.running.Add(1)
 	for _, out := range pt.outputs {
@@ -202,9 +206,9 @@ func (g *group) leave() {
 // returns waits until the instance has finished. If the instance cannot start, the run fails and ok is false.
 func OpenInner[A, B any](n *Node, push func(B, *Ticket)) (in In[A], ok bool) {
 	finished := make(chan struct{})
-	g := newGroup(n.group.run, func() { close(finished) })
+	g := newGroup(n.ctx, n.group.run, func() { close(finished) })
 	g.nested, g.top = true, n.group.top
-	ok = g.open(n.ctx, n.part.inner, In[B]{Push: push, End: func() {}}.Wire())
+	ok = g.open(n.part.inner, In[B]{Push: push, End: func() {}}.Wire())
 	g.start()
 	entry := n.part.inner.entry
 	in.End = func() {
