@@ -1,6 +1,7 @@
 package stage
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -18,6 +19,7 @@ type Hub[T any] struct {
 	mu      sync.Mutex
 	members []*hubMember[T]
 	node    *flow.Node // set while it runs
+	stop    context.Context
 	queue   *flow.Queue[T]
 	running sync.WaitGroup
 	closing chan struct{}
@@ -131,7 +133,8 @@ func (h *Hub[T]) open(n *flow.Node) ([]flow.Wire, error) {
 	if h.node != nil {
 		return nil, errors.New("a hub serves one run; make a new one")
 	}
-	h.node, h.queue, h.closing = n, flow.NewQueue[T](n, flow.Capacity[T](), flow.Block), make(chan struct{})
+	h.node, h.stop, h.closing = n, n.SourceContext(), make(chan struct{})
+	h.queue = flow.NewQueue[T](n, flow.Capacity[T](), flow.Block)
 	if h.closed {
 		close(h.closing)
 	}
@@ -139,11 +142,10 @@ func (h *Hub[T]) open(n *flow.Node) ([]flow.Wire, error) {
 	for _, m := range h.members {
 		h.start(m)
 	}
-	stop := n.SourceContext()
 	n.Go(func() {
 		select {
 		case <-h.closing:
-		case <-stop.Done():
+		case <-h.stop.Done():
 			h.Close()
 		}
 		h.running.Wait()
@@ -155,5 +157,5 @@ func (h *Hub[T]) open(n *flow.Node) ([]flow.Wire, error) {
 // not wait for that: a batch downstream may hold them until the hub ends.
 func (h *Hub[T]) start(m *hubMember[T]) {
 	h.running.Add(1)
-	m.run = (*pipeline.Run)(flow.StartChild(h.node, m.name, flow.Stream[T](m.stream), h.queue.Put, h.running.Done))
+	m.run = (*pipeline.Run)(flow.StartChild(h.stop, h.node, m.name, flow.Stream[T](m.stream), h.queue.Put, h.running.Done))
 }

@@ -9,11 +9,12 @@ import (
 )
 
 // StartChild runs s as a run of its own that feeds n through push, so that its errors end it alone. It has
-// the options of n's run, and is drained and cancelled with it. ended is called once push is not any more.
+// the options of n's run, and is cancelled with n and drained with source, which is n's SourceContext. ended is
+// called once push is not any more.
 //
 // The child lasts until the tickets that it pushed are settled, which its source may need, and n's run waits
 // for it. n's run must still have a goroutine.
-func StartChild[T any](n *Node, name string, s Stream[T], push func(T, *Ticket), ended func()) *Run {
+func StartChild[T any](source context.Context, n *Node, name string, s Stream[T], push func(T, *Ticket), ended func()) *Run {
 	name = redact.Text(name) // Cameras are often named by their URLs.
 	var unsettled sync.WaitGroup
 	ended = sync.OnceFunc(ended)
@@ -41,7 +42,13 @@ func StartChild[T any](n *Node, name string, s Stream[T], push func(T, *Ticket),
 	config.Logger = config.Logger.With().Str("source", name).Logger()
 	run := start(n.ctx, config, plan, err)
 	n.Go(func() {
-		defer context.AfterFunc(n.group.run.draining, run.Drain)()
+		select {
+		case <-run.Done():
+		case <-source.Done():
+			if !n.Stopped() {
+				run.Drain()
+			}
+		}
 		if err := run.Wait(); err != nil && !n.Stopped() {
 			n.ItemFailed(n.Wrap(fmt.Errorf("source %q: %w", name, err)), false)
 		}

@@ -31,14 +31,11 @@ func DefaultConfig() Config {
 
 // Run is a running plan.
 type Run struct {
-	plan    *Plan
-	started time.Time
-	config  Config
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	// draining ends when the sources are told to stop.
-	draining context.Context
-	drain    context.CancelFunc
+	plan     *Plan
+	started  time.Time
+	config   Config
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	ready    chan struct{}
 	done     chan struct{}
 	cut      atomic.Bool // a stage has stopped its upstream
@@ -46,12 +43,13 @@ type Run struct {
 	panicked atomic.Bool // a callback has
 	shared   sync.Map
 
-	mu      sync.Mutex
-	err     error
-	failed  bool // err holds the reason why ctx was cancelled
-	sources []context.CancelFunc
-	timers  []*time.Timer
-	ended   time.Time
+	mu       sync.Mutex
+	err      error
+	failed   bool // err holds the reason why ctx was cancelled
+	draining bool
+	sources  []context.CancelFunc
+	timers   []*time.Timer
+	ended    time.Time
 }
 
 // Start plans the graph that ends in sinks and runs it. Errors come from Wait.
@@ -63,7 +61,6 @@ func Start(ctx context.Context, config Config, sinks ...*Vertex) *Run {
 func start(ctx context.Context, config Config, plan *Plan, err error) *Run {
 	r := &Run{plan: plan, started: time.Now(), config: config, ready: make(chan struct{}), done: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancelCause(ctx)
-	r.draining, r.drain = context.WithCancel(context.Background())
 	if err = both(config.Err, err); err != nil {
 		for _, pt := range plan.parts {
 			pt.step.passOver()
@@ -113,7 +110,7 @@ func (r *Run) Status() (elapsed time.Duration, draining bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.ended.IsZero() {
-		return time.Since(r.started), r.draining.Err() != nil
+		return time.Since(r.started), r.draining
 	}
 	return r.ended.Sub(r.started), false
 }
@@ -122,10 +119,10 @@ func (r *Run) Status() (elapsed time.Duration, draining bool) {
 func (r *Run) Drain() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.draining.Err() != nil {
+	if r.draining {
 		return
 	}
-	r.drain()
+	r.draining = true
 	for _, stop := range r.sources {
 		stop()
 	}
@@ -142,7 +139,7 @@ func (r *Run) sourceContext(ctx context.Context) context.Context {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.sources = append(r.sources, stop)
-	if r.draining.Err() != nil {
+	if r.draining {
 		stop()
 	}
 	return ctx
