@@ -75,7 +75,7 @@ func (e *engine) push(input unsafe.Pointer, t *flow.Ticket) {
 
 // prepare finds the item's route, lengths and turns.
 func (e *engine) prepare(it *item) (f fit, err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	f = fit{items: 1, home: -1}
 	r, err := e.route(it.input)
 	if err != nil {

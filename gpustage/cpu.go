@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/internal/gpucodec"
 )
 
@@ -35,7 +36,7 @@ func (c *core) run(j *job) {
 }
 
 func (c *core) runItem(it *item) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	r := it.route
 	for i := range r.values {
 		if it.data[i].coded != nil {
@@ -125,7 +126,7 @@ func (c *core) call(it *item, st *step) error {
 
 // decode decodes a value on the CPU.
 func (e *engine) decode(it *item, value int) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	d, layout := &it.data[value], it.route.values[value].shape.Layout
 	f, err := e.decoder.Decode(gpucodec.Picture{Meta: *it.meta(0), Layout: layout, Data: d.coded})
 	if err != nil {
@@ -150,7 +151,7 @@ func (e *engine) toEncode(it *item) (store, bool) {
 
 // encode encodes the item's result on the CPU, unless that is done or not wanted.
 func (e *engine) encode(it *item) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	if s, ok := e.toEncode(it); ok {
 		d := &it.data[s.value]
 		d.encoded, err = e.encoder.Encode(&frame.Frame{Layout: it.route.values[s.value].shape.Layout, Meta: *it.meta(s.meta), Pix: d.host})

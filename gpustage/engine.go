@@ -150,10 +150,3 @@ func (e *engine) unlessReported(err error) error {
 }
 
 func (e *engine) onGPU() bool { return len(e.devices) > 0 }
-
-// catch turns a panic of an op or codec into *err. It must be deferred.
-func catch(err *error) {
-	if value := recover(); value != nil {
-		*err = flow.Recovered(value)
-	}
-}

@@ -123,7 +123,7 @@ func (r *relay) admit(j *job, input unsafe.Pointer, t *flow.Ticket) {
 }
 
 func (r *relay) describe(it *item) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	steps := it.route.steps
 	if len(steps) != 1 || steps[0].name != r.ops[0].Name || steps[0].result >= 0 {
 		return errors.New("its plan puts other ops in its place, which handoff cannot run; convert the item in a stage before")
@@ -235,7 +235,7 @@ func (r *relay) receive(ctx handoff.Patience, j *job) bool {
 }
 
 func finishItem(it *item, st *step, answer []byte, count int) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	out := &it.data[st.out]
 	if st.Counted {
 		err = out.use(count)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/flow"
 )
 
 // launch enqueues every step for every item of the job.
@@ -199,7 +200,7 @@ func (s *slot) callOp(j *job, items []item, st *step) error {
 }
 
 func (c *Call) run() (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	if err := c.step.Launch(c); err != nil || c.step.Meta == nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/flow"
 )
 
 // A slot is a stream with the memory for one job.
@@ -110,7 +111,7 @@ func (s *slot) enqueue(j *job) {
 }
 
 func (s *slot) enqueueBound(j *job) (err error) {
-	defer catch(&err)
+	defer flow.Catch(&err)
 	for _, r := range j.routes {
 		if err := s.device.uploadTables(r); err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/flow"
 )
 
 // place gives one value of the items a region of device memory, and returns its start and size.
@@ -270,7 +271,7 @@ func (s *slot) collect(j *job) {
 	}
 	s.device.enter()
 	defer s.device.leave()
-	defer catch(&j.fatal)
+	defer flow.Catch(&j.fatal)
 	for it := range live(j.items) {
 		for i := range it.route.values {
 			if v := &it.route.values[i]; v.leaves && it.err == nil {

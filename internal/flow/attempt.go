@@ -46,7 +46,7 @@ func (a *attempter) try(t *Ticket) error {
 }
 
 func (a *attempter) once(ctx context.Context) (err error) {
-	defer catch(&err)
+	defer Catch(&err)
 	return a.call(ctx)
 }
 

@@ -57,11 +57,12 @@ func IsPanic(err error) bool {
 
 // Protect calls fn and returns its panic as an error.
 func Protect(fn func() error) (err error) {
-	defer catch(&err)
+	defer Catch(&err)
 	return fn()
 }
 
-func catch(err *error) {
+// Catch turns a panic into *err. It must be deferred.
+func Catch(err *error) {
 	if value := recover(); value != nil {
 		*err = Recovered(value)
 	}
