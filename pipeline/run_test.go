@@ -66,6 +66,20 @@ func TestASourcesErrorDrainsWhatItGave(t *testing.T) {
 	}
 }
 
+func TestAStageIsNamedOnceForItsErrorsInARow(t *testing.T) {
+	errLog := errors.New("the log is cut short")
+	source := stage.NewSource(func(_ context.Context, out *stage.Emitter[int]) error {
+		out.Defer(func() error { return errLog })
+		out.Defer(func() error { return errors.New("no goodbye") })
+		out.Send(0)
+		return nil
+	})
+	err := source.Via(failOn(0)).To(discard).Run(t.Context())
+	assert.EqualError(t, err, `stage "tap": bad item; stage "source": no goodbye; the log is cut short`)
+	assert.ErrorIs(t, err, errBad)
+	assert.ErrorIs(t, err, errLog)
+}
+
 func TestAPanicIsAnErrorWithItsStageAndStack(t *testing.T) {
 	err := count(5).Via(tap(func(int) error { panic("boom") }, stage.Workers(2)).Named("blur")).To(discard).Run(t.Context())
 	named, ok := errors.AsType[*pipeline.Error](err)

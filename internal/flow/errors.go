@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"strings"
 )
 
 // Errors that package pipeline exports under the same names.
@@ -101,5 +102,21 @@ func both(first, second error) error {
 	case second == nil:
 		return first
 	}
-	return fmt.Errorf("%w; %w", first, second)
+	return joined{first, second}
+}
+
+type joined struct{ first, second error }
+
+func (j joined) Unwrap() []error { return []error{j.first, j.second} }
+
+// Error names a stage once for its errors in a row.
+func (j joined) Error() string {
+	before, text := j.first, j.second.Error()
+	if earlier, ok := before.(joined); ok { //nolint:errorlint // Only what the text ends with counts.
+		before = earlier.second
+	}
+	if e, ok := before.(*Error); ok && e.Stack == nil { //nolint:errorlint // Likewise.
+		text = strings.TrimPrefix(text, fmt.Sprintf("stage %q: ", e.Stage))
+	}
+	return j.first.Error() + "; " + text
 }
