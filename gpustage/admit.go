@@ -57,7 +57,7 @@ func (e *engine) push(input unsafe.Pointer, t *flow.Ticket) {
 	}
 	j.add(it)
 	j.bytes, j.memory = j.bytes+f.largest, j.memory+f.all
-	j.inline = t.Inline() && len(e.order) == 1 && len(j.items) == 1 && !e.emitting
+	j.inline = t.Inline() && len(e.order) == 1 && len(j.items) == 1 && !e.emitting && !t.HasDeadline()
 	switch {
 	case len(j.items) >= f.items || j.bytes+f.largest > f.bytes:
 		e.seal()

@@ -18,6 +18,10 @@
 // holds up the stage before it. No item waits for a later one unless [Batch] says so. After a cancel the stage
 // waits for the work that is on the GPU, because a buffer that a copy still uses is never reused.
 //
+// In stream mode a [pipeline.Service.Call] that is alone waits for its ops on its own goroutine, which is
+// quickest, and notices a cancel only after them. One whose context has a deadline leaves the waiting to the
+// stage, and returns as soon as that context ends. So does every call in [Handoff] mode on a GPU.
+//
 // # What keeps order
 //
 // Items leave in the order in which they came, over any number of slots, devices and cores. An op with

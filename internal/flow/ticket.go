@@ -144,6 +144,15 @@ func (t *Ticket) Abandoned() error {
 // has nothing to do but wait, so a stage that holds no earlier item does best to finish this one within Push.
 func (t *Ticket) Inline() bool { return t != nil && t.call != nil && t.call.inline }
 
+// HasDeadline reports whether the item belongs to a call that must return in time, which a stage had better
+// not keep in Push for work that cannot be interrupted.
+func (t *Ticket) HasDeadline() (has bool) {
+	if t != nil && t.call != nil && t.call.caller != nil {
+		_, has = t.call.caller.Deadline()
+	}
+	return has
+}
+
 // excuse acks an item that will give no result, and tells a caller why.
 func (t *Ticket) excuse(why error) {
 	if t != nil && t.call != nil {

@@ -1,0 +1,43 @@
+package gpustage_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/pipeline"
+)
+
+func TestALoneCallLeavesAtItsDeadlineWhileTheGPUIsBusy(t *testing.T) {
+	fake := useFake(t)
+	plain := always("plain", gpustage.Plan{Launch: func(c *gpustage.Call) error { return c.Stream.Copy(c.Out.Ptr, c.In.Ptr, c.In.Len) }})
+	service, err := pipeline.Serve(t.Context(), gpustage.New(plain, onCUDA))
+	require.NoError(t, err)
+	in := frames(t, 1, large)[0]
+	call := func(limit time.Duration) error {
+		ctx, cancel := context.WithTimeout(t.Context(), limit)
+		defer cancel()
+		out, err := service.Call(ctx, in)
+		if err == nil {
+			sameFrames(t, []*frame.Frame{in}, []*frame.Frame{out})
+			out.Release()
+		}
+		return err
+	}
+	require.NoError(t, call(time.Minute))
+
+	resume := fake.Hold()
+	rescue := time.AfterFunc(10*time.Second, resume)
+	assert.ErrorIs(t, call(50*time.Millisecond), context.DeadlineExceeded)
+	require.True(t, rescue.Stop(), "the call waited for the GPU")
+	resume()
+
+	require.NoError(t, call(time.Minute))
+	service.Drain()
+	require.NoError(t, service.Wait())
+}
