@@ -195,6 +195,9 @@ func (e *engine) jobFor(f fit) *job {
 	}
 	j.home, j.settings, j.opened = f.home, e.settings, time.Now()
 	e.open, e.order = j, append(e.order, j)
+	if e.maxWait > 0 {
+		e.node.Timers.Add(1)
+	}
 	return j
 }
 

@@ -90,7 +90,12 @@ func (e *engine) start() {
 }
 
 // seal closes the open job to further items.
-func (e *engine) seal() { e.open = nil }
+func (e *engine) seal() {
+	if e.open != nil && e.maxWait > 0 {
+		e.node.Timers.Add(-1)
+	}
+	e.open = nil
+}
 
 func (e *engine) signal() {
 	select {
@@ -339,7 +344,8 @@ func (e *engine) dropWaiting() {
 		return
 	}
 	waiting := slices.Clone(e.order[e.started:])
-	e.open, e.order = nil, slices.Delete(e.order, e.started, len(e.order))
+	e.seal()
+	e.order = slices.Delete(e.order, e.started, len(e.order))
 	e.mu.Unlock()
 	for _, j := range waiting {
 		j.dropped = true

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/pipeline"
+	"github.com/penstock-go/penstock/stage"
 )
 
 func TestALoneCallLeavesAtItsDeadlineWhileTheGPUIsBusy(t *testing.T) {
@@ -40,4 +41,13 @@ func TestALoneCallLeavesAtItsDeadlineWhileTheGPUIsBusy(t *testing.T) {
 	require.NoError(t, call(time.Minute))
 	service.Drain()
 	require.NoError(t, service.Wait())
+}
+
+func TestABatchThatWaitsForItsTimeIsNoDeadlockOfAZip(t *testing.T) {
+	useFake(t)
+	both := stage.FanOut(stage.FromSlice(frames(t, 12, small)), 2)
+	pairs := stage.Zip(both[0].Via(gpustage.New(add(1), onCUDA, gpustage.Batch(100, time.Second))), both[1])
+	got := 0
+	require.NoError(t, pairs.To(borrow(func(stage.Pair[*frame.Frame, *frame.Frame]) { got++ })).Run(t.Context()))
+	assert.Equal(t, 12, got)
 }

@@ -53,11 +53,7 @@ func RoundRobin[T any](s pipeline.Stream[T], n int, opts ...Option) []pipeline.S
 func Split[T any](s pipeline.Stream[T], test func(T) bool, opts ...Option) (yes, no pipeline.Stream[T]) {
 	step := flow.Step{Kind: "split", Err: needed("function", test == nil)}
 	both := branches(s, step, 2, opts, func(node *flow.Node, to []branch[T]) func(T, *flow.Ticket) {
-		caller := flow.NewCaller(node, func(_ context.Context, v T) (bool, error) {
-			node.Enter()
-			defer node.Leave()
-			return test(v), nil
-		})
+		caller := flow.NewCaller(node, func(_ context.Context, v T) (bool, error) { return test(v), nil })
 		return func(v T, t *flow.Ticket) {
 			switch passed, err := caller.Try(v, t); {
 			case err != nil:

@@ -122,3 +122,21 @@ func TestAHubsSourceCleansUpOnlyAfterItsAcks(t *testing.T) {
 		assert.Equal(t, []string{"ack", "cleanup"}, events.all())
 	})
 }
+
+func TestASlowKeyOrTimeFunctionIsNoDeadlockOfAZip(t *testing.T) {
+	slow := func(v int) int { time.Sleep(time.Second); return v }
+	same := func(_ context.Context, v int) (int, error) { return v, nil }
+	windows := stage.Tumbling(time.Second, stage.EventTime(func(v int) time.Time { return time.Unix(int64(slow(v)), 0) }, 0))
+	for name, st := range map[string]pipeline.Stage[int, int]{
+		"Keyed":     stage.Keyed(slow, stage.Skip[int](0), time.Nanosecond),
+		"MapByKey":  stage.MapByKey(slow, same, stage.Workers(2)),
+		"EventTime": pipeline.Chain(windows, pure(func(w stage.Window[int]) int { return w.Items[0] })),
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				both := stage.FanOut(stage.FromSlice(upTo(300)), 2)
+				assert.Len(t, collect(t, stage.Zip(both[0].Via(st), both[1])), 300)
+			})
+		})
+	}
+}

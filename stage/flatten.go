@@ -14,7 +14,7 @@ func FlatMap[A, B any](fn func(context.Context, A) ([]B, error), opts ...Option)
 	step.Reshapes, step.Inline = true, false
 	return newStage(step, func(n *flow.Node, out flow.Out[B]) flow.In[A] {
 		return flow.Map(n, parallel, func(ctx context.Context, v A) ([]B, error) {
-			n.Enter()
+			n.Enter() // A fused call passes by the Caller, which would do this.
 			defer n.Leave()
 			return fn(ctx, v)
 		}, flow.Before(out, spread(n, out)))

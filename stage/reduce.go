@@ -56,8 +56,6 @@ func folder[A, S any](kind string, bad error, start func(*flow.Node) (acc *accum
 	return newStage(step, func(n *flow.Node, out flow.Out[S]) flow.In[A] {
 		acc, hasResult := start(n)
 		push := func(v A, t *flow.Ticket) {
-			n.Enter()
-			defer n.Leave()
 			if acc.add(v, t) {
 				t.Ack()
 			}

@@ -85,9 +85,7 @@ func (s *asyncSink[T]) push(v T, t *flow.Ticket) {
 
 	s.current = r
 	s.caller.Inputs.Retain(v) // The item may be confirmed before Write has returned.
-	s.n.Enter()
 	_, err := s.caller.Try(v, nil)
-	s.n.Leave()
 	s.caller.Inputs.Release(v)
 	if err != nil {
 		s.settle(r, err)

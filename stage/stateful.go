@@ -25,8 +25,6 @@ func Stateful[S, A, B any](
 		s := &stateful[S, A, B]{n: n, out: out, flush: flush, states: hold.For[S](), results: hold.For[B]()}
 		emit := s.emit
 		s.caller = flow.NewCaller(n, func(ctx context.Context, v A) (struct{}, error) {
-			n.Enter()
-			defer n.Leave()
 			return struct{}{}, each(ctx, &s.state, v, emit)
 		})
 		return flow.In[A]{Push: s.push, End: s.end}

@@ -7,7 +7,7 @@ import (
 )
 
 // Caller calls a user's function for one goroutine: with the item's context, the step's retries and time
-// limit, panics caught and the timing sampled.
+// limit, panics caught, the timing sampled, and the stage counted as at work.
 type Caller[A, B any] struct {
 	Inputs  Guard[A]
 	results hold.Holder[B]

@@ -35,7 +35,7 @@ func (q *Queue[T]) WatchDeadlock() {
 func starvedZip(below, above []*part) (zip *part, moved int64) {
 	for _, pt := range below[1:] {
 		m := pt.meter
-		if m.working() || m.timers.Load() > 0 {
+		if m.working() || m.Timers.Load() > 0 {
 			return nil, -1
 		}
 		moved += m.In() + m.Out()

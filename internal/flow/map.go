@@ -49,7 +49,7 @@ func Map[A, B any](n *Node, p Parallel[A], fn func(context.Context, A) (B, error
 		var key uint64
 		var weight int64
 		if p.Key != nil {
-			if err := Protect(func() error { key = p.Key(v); return nil }); err != nil {
+			if err := n.Do(func() error { key = p.Key(v); return nil }); err != nil {
 				inputs.Fail(v, t, err)
 				return
 			}

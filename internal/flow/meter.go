@@ -18,12 +18,12 @@ type Meter struct {
 	Busy, Blocked                                atomic.Int64 // nanoseconds
 	Total                                        atomic.Int64 // the items that a source expects to give; 0 if unknown
 
-	Lanes atomic.Int32 // how many items it can work on at once, if more than one
+	Lanes  atomic.Int32 // how many items it can work on at once, if more than one
+	Timers atomic.Int32 // waits that end by themselves, and so are no deadlock
 
 	part      *part
 	discarded atomic.Int64
 	active    atomic.Int32 // between Enter and Leave
-	timers    atomic.Int32 // waits that end by themselves
 	running   atomic.Int32 // nodes whose outputs have not ended
 	starved   atomic.Int32 // 1 + the input that a zip waits for
 	latency   [4 * 64]atomic.Int64

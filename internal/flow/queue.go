@@ -234,8 +234,8 @@ func (q *Queue[T]) sleep(deadline time.Time) (woken bool) {
 			q.timer.Reset(time.Until(deadline))
 		}
 		expired = q.timer.C
-		q.guard.n.timers.Add(1)
-		defer q.guard.n.timers.Add(-1)
+		q.guard.n.Timers.Add(1)
+		defer q.guard.n.Timers.Add(-1)
 		defer q.timer.Stop()
 	}
 	select {

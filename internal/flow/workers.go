@@ -133,9 +133,7 @@ func (w *workers) serve(do func(*job)) {
 		}
 		w.mu.Unlock()
 
-		w.n.Enter()
 		do(j)
-		w.n.Leave()
 
 		w.mu.Lock()
 		w.finish(j)
