@@ -80,3 +80,14 @@ func TestAFloodCannotHoldABatchBack(t *testing.T) {
 		require.LessOrEqual(t, len(batch), 2*capacity)
 	}
 }
+
+func TestMapBatchNamesTheTimeoutThatItMissed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stuck := stage.MapBatch(2, time.Second, func(ctx context.Context, _ []int) ([]stage.Result[int], error) {
+			<-ctx.Done()
+			return nil, ctx.Err()
+		})
+		err := stage.FromSlice(upTo(2)).Via(stuck.Timeout(time.Minute)).To(stage.Discard[int]()).Run(t.Context())
+		assert.EqualError(t, err, `stage "map-batch": no result within 1m0s: context deadline exceeded`)
+	})
+}

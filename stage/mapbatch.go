@@ -107,15 +107,12 @@ func (m *batchMapper[A, B]) attempt(items []A, tickets []*flow.Ticket, chosen []
 }
 
 func (m *batchMapper[A, B]) call(batch []A) (results []Result[B], err error) {
-	ctx, start := m.n.Context(), time.Now()
-	if limit := m.n.Policy().Timeout; limit > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
-	}
-	err = m.n.Do(func() (err error) {
-		results, err = m.fn(ctx, batch)
-		return err
+	start := time.Now()
+	err = m.n.Do(func() error {
+		return m.n.Limited(m.n.Context(), func(ctx context.Context) (err error) {
+			results, err = m.fn(ctx, batch)
+			return err
+		})
 	})
 	took := time.Since(start)
 	m.n.Busy.Add(int64(took))

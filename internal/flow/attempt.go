@@ -44,7 +44,7 @@ func (a *attempter) try(t *Ticket) error {
 		return a.once(ctx)
 	}
 	for attempt := 1; ; attempt++ {
-		if err := a.limited(ctx); err == nil || !a.n.Retry(ctx, attempt, err) {
+		if err := a.n.Limited(ctx, a.once); err == nil || !a.n.Retry(ctx, attempt, err) {
 			return err
 		}
 	}
@@ -55,14 +55,15 @@ func (a *attempter) once(ctx context.Context) (err error) {
 	return a.call(ctx)
 }
 
-func (a *attempter) limited(ctx context.Context) error {
-	limit := a.n.Policy().Timeout
+// Limited makes one attempt within the step's time limit, if it has one.
+func (n *Node) Limited(ctx context.Context, attempt func(context.Context) error) error {
+	limit := n.Policy().Timeout
 	if limit == 0 {
-		return a.once(ctx)
+		return attempt(ctx)
 	}
 	inner, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	err := a.once(inner)
+	err := attempt(inner)
 	if errors.Is(err, context.DeadlineExceeded) && inner.Err() != nil && ctx.Err() == nil {
 		err = fmt.Errorf("no result within %v: %w", limit, err)
 	}
