@@ -156,6 +156,27 @@ func (s *cellStore) close() (err error) {
 	return err
 }
 
+// provide gives the cell an event and enough memory on d. await waits for the earlier items that may still be
+// using a block that is too small.
+func (c *cell) provide(d *device, await func() error) (err error) {
+	if c.event == nil {
+		if c.event, err = d.event(0); err != nil {
+			return err
+		}
+	}
+	if c.memory.size >= c.size {
+		return nil
+	}
+	if c.memory.device != nil {
+		if err := await(); err != nil {
+			return err
+		}
+		c.memory.recycle()
+	}
+	c.memory, err = d.block(c.size)
+	return err
+}
+
 func (c *cell) contents() ([]byte, error) {
 	if c.memory.device == nil {
 		return bytes.Clone(c.host), c.lost

@@ -176,20 +176,11 @@ func (r *relay) submit(j *job, it *item) error {
 	return r.link.Send(&r.posted, it.data[st.in].host)
 }
 
-// startCell gives a cell its first value. The kernel is away, and through with all earlier items.
-func (r *relay) startCell(c *cell, first []byte) (err error) {
-	if c.event == nil {
-		if c.event, err = r.device.event(0); err != nil { // never recorded, so nothing waits for it
-			return err
-		}
-	}
-	if c.memory.size < c.size {
-		if c.memory.device != nil {
-			c.memory.recycle()
-		}
-		if c.memory, err = r.device.block(c.size); err != nil {
-			return err
-		}
+// startCell gives a cell its first value. The kernel is away, and through with all earlier items, so
+// nothing needs waiting for, and the cell's event is never recorded.
+func (r *relay) startCell(c *cell, first []byte) error {
+	if err := c.provide(r.device, func() error { return nil }); err != nil {
+		return err
 	}
 	return r.device.doAside(func(s *cuda.Stream) error {
 		if first == nil {

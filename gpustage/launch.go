@@ -243,22 +243,9 @@ func (s *slot) callInTurn(c *Call) (err error) {
 }
 
 // startCell enqueues giving the cell its first value.
-func (s *slot) startCell(c *cell, first []byte) (err error) {
-	if c.event == nil {
-		if c.event, err = s.device.event(0); err != nil {
-			return err
-		}
-	}
-	if c.memory.size < c.size {
-		if c.memory.device != nil {
-			if err := s.sync(); err != nil { // earlier items may still be using the old block
-				return err
-			}
-			c.memory.recycle()
-		}
-		if c.memory, err = s.device.block(c.size); err != nil {
-			return err
-		}
+func (s *slot) startCell(c *cell, first []byte) error {
+	if err := c.provide(s.device, s.sync); err != nil {
+		return err
 	}
 	if first == nil {
 		return s.stream.Fill(c.memory.ptr, 0, c.size)
