@@ -16,8 +16,8 @@ import (
 	"github.com/penstock-go/penstock/internal/handoff"
 )
 
-// An engine is a program in one run. Items are admitted to jobs (admit.go), jobs are given to lanes and
-// passed on in order (schedule.go), and a lane is a CPU core (cpu.go) or a slot of a GPU (slot.go).
+// An engine is a program in one run. Items are admitted to jobs (admit.go), jobs are given to lanes
+// (schedule.go) and passed on in order (emit.go), and a lane is a CPU core (cpu.go) or a slot of a GPU (slot.go).
 type engine struct {
 	*program
 	admission
