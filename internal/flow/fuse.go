@@ -57,8 +57,8 @@ func fuse[A, B any](n *Node, fn func(context.Context, A) (B, error), out Out[B])
 	return In[A]{End: out.link.end, fused: f, Push: func(v A, t *Ticket) {
 		returned := false
 		defer func() {
-			if !returned && f.culprit() != nil {
-				f.culprit().blame(recover())
+			if !returned {
+				f.blame(recover())
 			}
 		}()
 		direct(v, t)
@@ -66,17 +66,18 @@ func fuse[A, B any](n *Node, fn func(context.Context, A) (B, error), out Out[B])
 	}}
 }
 
-// culprit returns the stage of the row, from f on, whose function is running.
-func (f *fused) culprit() *fused {
+// blame fails the item of the stage, from f on, whose function was running. A panic from elsewhere goes on.
+// recovered is nil after runtime.Goexit.
+func (f *fused) blame(recovered any) {
 	for f != nil && !f.calling {
 		f = f.next
 	}
-	return f
-}
-
-func (f *fused) blame(recovered any) {
-	f.calling = false
-	if recovered != nil {
+	switch {
+	case recovered == nil:
+	case f == nil:
+		panic(recovered)
+	default:
+		f.calling = false
 		f.fail(Recovered(recovered))
 	}
 }
@@ -97,8 +98,8 @@ func drive[T any](out Out[T], loop func(push func(T, *Ticket))) {
 
 func (f *fused) survives(loop func()) (returned bool) {
 	defer func() {
-		if !returned && f.culprit() != nil {
-			f.culprit().blame(recover())
+		if !returned {
+			f.blame(recover())
 		}
 	}()
 	loop()
