@@ -140,3 +140,17 @@ func TestASlowKeyOrTimeFunctionIsNoDeadlockOfAZip(t *testing.T) {
 		})
 	}
 }
+
+func TestAHubsFailedSourceIsNotStuckWhileItsItemsWaitDownstream(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var fates ledger
+		var hub stage.Hub[int]
+		require.NoError(t, hub.Add("queue", fates.source(3).Via(failOn(2).OnError(pipeline.Fail))))
+		run := pipeline.Via(hub.Stream(), stage.Batch[int](10, time.Minute)).To(stage.Discard[[]int]()).Start(t.Context())
+		time.Sleep(time.Hour)
+		assert.EqualError(t, hub.Sources()[0].Err, `stage "map": bad item`)
+		assert.Equal(t, []int{0, 1}, fates.acked())
+		hub.Close()
+		require.NoError(t, run.Wait())
+	})
+}

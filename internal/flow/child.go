@@ -23,7 +23,7 @@ func StartChild[T any](source context.Context, n *Node, name string, s Stream[T]
 		child.Go(func() {
 			<-finished
 			ended()
-			unsettled.Wait()
+			child.group.awaitParent(&unsettled)
 		}, done.End)
 		return In[T]{End: func() { close(finished) }, Push: func(v T, t *Ticket) {
 			if t != nil {
@@ -54,6 +54,17 @@ func StartChild[T any](source context.Context, n *Node, name string, s Stream[T]
 		}
 	}, ended)
 	return run
+}
+
+// awaitParent waits for the tickets that the parent run holds. A batch may keep them long past the grace of a
+// child that has been cancelled.
+func (g *group) awaitParent(unsettled *sync.WaitGroup) {
+	g.run.owed.Store(g)
+	unsettled.Wait()
+	g.run.owed.Store(nil)
+	if g.ctx.Err() != nil {
+		g.run.allowGrace()
+	}
 }
 
 func refuseHoarding(from *part) error {

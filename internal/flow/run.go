@@ -40,7 +40,8 @@ type Run struct {
 	done     chan struct{}
 	cut      atomic.Bool // a stage has stopped its upstream
 	sinks    atomic.Int32
-	panicked atomic.Bool // a callback has
+	panicked atomic.Bool           // a callback has
+	owed     atomic.Pointer[group] // set while one of its goroutines waits for a parent run to settle tickets
 	shared   sync.Map
 
 	mu       sync.Mutex
@@ -156,6 +157,9 @@ func (r *Run) allowGrace() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.after(r.config.Grace, func() {
+		if g := r.owed.Load(); g != nil && g.alive.Load() == 1 {
+			return // Nothing here is stuck, and awaitParent starts the grace anew.
+		}
 		r.finish(r.stuck(fmt.Errorf("%w: it has not returned %v after it was told to stop, and is left behind", ErrStuck, r.config.Grace)))
 	})
 }
