@@ -92,7 +92,7 @@ func (e *equalizer) count(src rows, s *planarRow) (total [256]int64) {
 	var counts [4][256]int64
 	for y := range e.in.Height {
 		gray := e.grays(src.at(y), s)
-		if e.channels == 4 && row.Hidden(src.at(y)) > 0 {
+		if e.channels == 4 && row.CountAlpha(src.at(y), 0) > 0 {
 			for x, v := range gray {
 				counts[x&3][v] += int64(flag(s.channels[3][x] > 0))
 			}

@@ -66,7 +66,7 @@ func (w *window) visibility(lines []byte, from, to int) visibility {
 	}
 	pixels, hidden := (to-from)/4+w.columns-1, 0
 	for k := range w.rows {
-		hidden += row.Hidden(lines[k*w.pitch+from:][:4*pixels])
+		hidden += row.CountAlpha(lines[k*w.pitch+from:][:4*pixels], 0)
 	}
 	switch hidden {
 	case 0:

@@ -79,9 +79,27 @@ func (c *Converter) Run(dst, src, scratch []byte) {
 			w.alpha[x] = 255
 		}
 	}
+	order, reorders := orderOf(c.dst.Format, c.src.Format)
 	for y := range c.src.Height {
+		if line := c.src.row(src, 0, y); reorders && (order.Src == 3 || opaque(line)) {
+			row.Reorder(c.dst.row(dst, 0, y), line, order)
+			continue
+		}
 		c.pack(dst, y, c.transform(c.unpack(src, y, &w), &w), &w)
 	}
+}
+
+// orderOf reports whether two formats have the same colours in another order, alpha aside.
+func orderOf(dst, src frame.Format) (row.Order, bool) {
+	bytes := [...]int{frame.RGB: 3, frame.BGR: 3, frame.RGBA: 4}
+	if int(max(dst, src)) >= len(bytes) {
+		return row.Order{}, false
+	}
+	o := row.Order{From: [3]byte{0, 1, 2}, Dst: bytes[dst], Src: bytes[src]}
+	if dst == frame.BGR || src == frame.BGR {
+		o.From = [3]byte{2, 1, 0}
+	}
+	return o, o.Dst > 0 && o.Src > 0
 }
 
 // ByRows reports whether GrayRow can do the work: the result is gray, and each of its rows comes from one

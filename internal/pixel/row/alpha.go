@@ -2,11 +2,11 @@ package row
 
 import "encoding/binary"
 
-// Hidden counts the RGBA pixels that are fully transparent.
-func Hidden(rgba []byte) int {
-	x, count := hiddenVectors(rgba)
+// CountAlpha counts the RGBA pixels that have the given alpha.
+func CountAlpha(rgba []byte, alpha byte) int {
+	x, count := countAlphaVectors(rgba, alpha)
 	for x += 3; x < len(rgba); x += 4 {
-		if rgba[x] == 0 {
+		if rgba[x] == alpha {
 			count++
 		}
 	}

@@ -2,9 +2,9 @@
 
 package row
 
-func hiddenVectors(rgba []byte) (n, count int) {
+func countAlphaVectors(rgba []byte, alpha byte) (n, count int) {
 	if n = whole(len(rgba), 32); n > 0 {
-		count = hiddenAVX2(n, &rgba[0])
+		count = countAlphaAVX2(n, &rgba[0], int(alpha))
 	}
 	return n, count
 }
@@ -41,7 +41,7 @@ func resampleByAlphaVectors(dst []byte, sums []float64, starts []int32, weights 
 }
 
 //go:noescape
-func hiddenAVX2(n int, rgba *byte) int
+func countAlphaAVX2(n int, rgba *byte, alpha int) int
 
 //go:noescape
 func weighByAlphaAVX2(n int, sums *float64, pix *byte, offsets *int, weights *int16, pairs, bias int, spread *shuffle)

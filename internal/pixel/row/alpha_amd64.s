@@ -3,19 +3,20 @@
 #include "textflag.h"
 #include "vector_amd64.h"
 
-TEXT ·hiddenAVX2(SB), NOSPLIT, $0-24
-	MOVQ  n+0(FP), CX
-	MOVQ  rgba+8(FP), SI
-	XORQ  AX, AX
-	XORQ  DX, DX
-	VPXOR Y15, Y15, Y15
+TEXT ·countAlphaAVX2(SB), NOSPLIT, $0-32
+	MOVQ         n+0(FP), CX
+	MOVQ         rgba+8(FP), SI
+	VMOVQ        alpha+16(FP), X15
+	VPBROADCASTB X15, Y15
+	XORQ         AX, AX
+	XORQ         DX, DX
 
 loop:
 	VPCMPEQB  (SI)(AX*1), Y15, Y0
 	VMOVMSKPS Y0, BX // the top bit of each pixel, which is alpha's
 	POPCNTL   BX, BX
 	ADDQ      BX, DX
-	MOVQ      DX, ret+16(FP)
+	MOVQ      DX, ret+24(FP)
 	NEXT(32, loop)
 
 TEXT ·visibleAVX2(SB), NOSPLIT, $0-32

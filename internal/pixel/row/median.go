@@ -13,7 +13,7 @@ func Median(dst []byte, w Window) {
 	switch {
 	case medianVectors(dst, w):
 	case w.Size == 3:
-		medianOfNine(dst, w)
+		medianOf9(dst, w)
 	default:
 		for c := range w.Channels {
 			countMedians(dst, w, c, false)
@@ -28,9 +28,9 @@ func VisibleMedian(dst []byte, w Window) {
 	}
 }
 
-// medianOfNine sorts each column. The median is then the middle one of the greatest low, the middle one of
+// medianOf9 sorts each column. The median is then the middle one of the greatest low, the middle one of
 // the middles, and the least high.
-func medianOfNine(dst []byte, w Window) {
+func medianOf9(dst []byte, w Window) {
 	above, here, below := w.Pix, w.Pix[w.Pitch:], w.Pix[2*w.Pitch:]
 	for c := range w.Channels {
 		var low0, low1, mid0, mid1, high0, high1 int

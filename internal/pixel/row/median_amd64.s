@@ -25,7 +25,7 @@
 	ORDER(low, mid);          \
 	ADDQ    BX, R8
 
-TEXT ·medianOfNineAVX2(SB), NOSPLIT, $0-40
+TEXT ·medianOf9AVX2(SB), NOSPLIT, $0-40
 	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), pitch+24(FP))
 	MOVQ channels+32(FP), BX
 
@@ -41,6 +41,64 @@ loop:
 	VPMINUB Y8, Y2, Y2
 	MIDDLE(Y0, Y4, Y2)
 	VMOVDQU Y4, (DI)(AX*1)
+	NEXT(32, loop)
+
+// SIFT_TO_n moves the least of Y0 to Yn into Y0, and the greatest into Y1.
+#define SIFT(y) ORDER(Y0, y); ORDER(y, Y1)
+#define SIFT_TO_2 ORDER(Y0, Y1); SIFT(Y2)
+#define SIFT_TO_3 SIFT_TO_2; SIFT(Y3)
+#define SIFT_TO_4 SIFT_TO_3; SIFT(Y4)
+#define SIFT_TO_5 SIFT_TO_4; SIFT(Y5)
+#define SIFT_TO_6 SIFT_TO_5; SIFT(Y6)
+#define SIFT_TO_7 SIFT_TO_6; SIFT(Y7)
+#define SIFT_TO_8 SIFT_TO_7; SIFT(Y8)
+#define SIFT_TO_9 SIFT_TO_8; SIFT(Y9)
+#define SIFT_TO_10 SIFT_TO_9; SIFT(Y10)
+#define SIFT_TO_11 SIFT_TO_10; SIFT(Y11)
+#define SIFT_TO_12 SIFT_TO_11; SIFT(Y12)
+#define SIFT_TO_13 SIFT_TO_12; SIFT(Y13)
+
+// TAKE drops those two for another sample and the last register.
+#define TAKE(sample, last) \
+	VMOVDQU sample, Y0; \
+	VMOVDQA last, Y1
+
+#define LOAD_LINE(a, b, c, d, e) \
+	VMOVDQU (R8), a;       \
+	VMOVDQU (R8)(BX*1), b; \
+	VMOVDQU (R8)(BX*2), c; \
+	VMOVDQU (R8)(R9*1), d; \
+	VMOVDQU (R8)(BX*4), e
+
+// Of two more than half of the samples, neither the least nor the greatest is the median. So this drops those
+// two and takes in the next sample until one is left, and the registers are enough.
+TEXT ·medianOf25AVX2(SB), NOSPLIT, $0-40
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), pitch+24(FP))
+	MOVQ channels+32(FP), BX
+	LEAQ (BX)(BX*2), R9
+
+loop:
+	LEAQ    (SI)(AX*1), R8
+	LOAD_LINE(Y0, Y1, Y2, Y3, Y4)
+	ADDQ    DX, R8
+	LOAD_LINE(Y5, Y6, Y7, Y8, Y9)
+	ADDQ    DX, R8
+	LOAD_LINE(Y10, Y11, Y12, Y13, Y14)
+	SIFT_TO_13; TAKE(Y14, Y13)
+	ADDQ    DX, R8
+	SIFT_TO_12; TAKE((R8), Y12)
+	SIFT_TO_11; TAKE((R8)(BX*1), Y11)
+	SIFT_TO_10; TAKE((R8)(BX*2), Y10)
+	SIFT_TO_9; TAKE((R8)(R9*1), Y9)
+	SIFT_TO_8; TAKE((R8)(BX*4), Y8)
+	ADDQ    DX, R8
+	SIFT_TO_7; TAKE((R8), Y7)
+	SIFT_TO_6; TAKE((R8)(BX*1), Y6)
+	SIFT_TO_5; TAKE((R8)(BX*2), Y5)
+	SIFT_TO_4; TAKE((R8)(R9*1), Y4)
+	SIFT_TO_3; TAKE((R8)(BX*4), Y3)
+	SIFT_TO_2
+	VMOVDQU Y2, (DI)(AX*1)
 	NEXT(32, loop)
 
 // COUNT counts the samples that reach their trial value.
@@ -63,14 +121,12 @@ loop:
 	VPANDN    Y13, low, low;  \
 	VPXOR     low, trial, trial
 
-// This finds each median a bit at a time, from the top. It needs no branch on the samples and no memory, so
-// it beats a histogram even at the greatest size.
-TEXT ·medianAVX2(SB), NOSPLIT, $0-64
-	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), pitch+24(FP))
-	MOVQ         channels+32(FP), BX
-	MOVQ         size+40(FP), R9
-	IMULQ        BX, R9 // the bytes of a square's line
-	VMOVQ        rank+48(FP), X14
+// This finds each median a bit at a time, from the top. It needs no branch on the samples and no memory.
+TEXT ·medianAVX2(SB), NOSPLIT, $0-40
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), offsets+24(FP))
+	MOVQ         samples+32(FP), R9
+	VMOVQ        R9, X14
+	VPSRLW       $1, X14, X14
 	VPBROADCASTW X14, Y14
 	VPXOR        Y15, Y15, Y15
 
@@ -87,37 +143,28 @@ bit:
 	VMOVDQA Y14, Y5
 	VMOVDQA Y14, Y6
 	VMOVDQA Y14, Y7
-	LEAQ    (SI)(AX*1), R8
-	ADDQ    R9, R8 // the end of a line
-	MOVQ    size+40(FP), R11
+	XORQ    BX, BX
 
 batch:
 	VPXOR   Y2, Y2, Y2
 	VPXOR   Y3, Y3, Y3
-	MOVQ    lines+56(FP), R12
-	CMPQ    R11, R12
-	CMOVQLT R11, R12
-	SUBQ    R12, R11
-
-line:
-	MOVQ R8, R10
-	SUBQ R9, R10
+	LEAQ    255(BX), R12
+	CMPQ    R9, R12
+	CMOVQLT R9, R12
+	PCALIGN $64
 
 sample:
-	COUNT(0(R10), Y0, Y2)
-	COUNT(32(R10), Y1, Y3)
-	ADDQ BX, R10
-	CMPQ R10, R8
+	MOVL (DX)(BX*4), R10
+	COUNT(0(SI)(R10*1), Y0, Y2)
+	COUNT(32(SI)(R10*1), Y1, Y3)
+	INCQ BX
+	CMPQ BX, R12
 	JB   sample
-
-	ADDQ DX, R8
-	DECQ R12
-	JNZ  line
 
 	CARRY(Y2, Y4, Y5)
 	CARRY(Y3, Y6, Y7)
-	TESTQ R11, R11
-	JNZ   batch
+	CMPQ BX, R9
+	JB   batch
 
 	DECIDE(Y0, Y4, Y5)
 	DECIDE(Y1, Y6, Y7)
@@ -127,4 +174,5 @@ sample:
 
 	VMOVDQU Y0, 0(DI)(AX*1)
 	VMOVDQU Y1, 32(DI)(AX*1)
+	ADDQ    $64, SI
 	NEXT(64, loop)

@@ -99,8 +99,8 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 		slices.Sort(starts)
 		Resample(out[:n*channels], randomSums(r, (100+taps)*channels+Slack), channels, starts, weights, 14+r.IntN(4))
 	},
-	"Hidden": func(r *rand.Rand, out []byte, n int) {
-		binary.LittleEndian.PutUint32(out, uint32(Hidden(rgba(r, n, 1))))
+	"CountAlpha": func(r *rand.Rand, out []byte, n int) {
+		binary.LittleEndian.PutUint32(out, uint32(CountAlpha(rgba(r, n, 1), byte(255*r.IntN(2)))))
 	},
 	"Visible":   func(r *rand.Rand, out []byte, n int) { Visible(out[:4*n], rgba(r, n, 1), rgba(r, n, 1)) },
 	"KeepAlpha": func(r *rand.Rand, out []byte, n int) { copy(out, rgba(r, n, 1)); KeepAlpha(out[:4*n], rgba(r, n, 1)) },
@@ -135,6 +135,10 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Warp of RGBA": func(r *rand.Rand, out []byte, n int) {
 		w := randomWarp(r, 4)
 		w.Row(out[:4*n], rgba(r, w.Stride*w.Height/4, 500), r.IntN(10))
+	},
+	"Reorder": func(r *rand.Rand, out []byte, n int) {
+		o := Order{From: [3]byte{2, 1, 0}, Dst: 3 + r.IntN(2), Src: 3 + r.IntN(2)}
+		Reorder(out[:n*o.Dst], noise(r, n*o.Src), o)
 	},
 	"Reverse": func(r *rand.Rand, out []byte, n int) {
 		channels := 1 + r.IntN(4)

@@ -18,7 +18,7 @@ func maxVectors(_, _, _ []byte) int                                             
 func demosaicVectors(_, _, _, _, _, _ []byte, _ int) int                          { return 0 }
 func followVectors(_, _ []byte, _ []int32, _, _ int32) (n, count int)             { return 0, 0 }
 
-func hiddenVectors(_ []byte) (n, count int)                                    { return 0, 0 }
+func countAlphaVectors(_ []byte, _ byte) (n, count int)                        { return 0, 0 }
 func visibleVectors(_, _, _ []byte) int                                        { return 0 }
 func keepAlphaVectors(_, _ []byte) int                                         { return 0 }
 func overWhiteVectors(_, _ []byte) int                                         { return 0 }
@@ -30,4 +30,6 @@ func resampleByAlphaVectors(_ []byte, _ []float64, _ []int32, _ []float64, _ flo
 func medianVectors(_ []byte, _ Window) bool { return false }
 
 func warpVectors(_ *Warp, _, _ []byte, _ *[3]float64) int { return 0 }
-func reverseVectors(_, _ []byte, _ int) int               { return 0 }
+
+func reorderVectors(_, _ []byte, _ Order) int { return 0 }
+func reverseVectors(_, _ []byte, _ int) int   { return 0 }

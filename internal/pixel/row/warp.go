@@ -87,33 +87,3 @@ func (w *Warp) sample(dst, src []byte, x, y, fx, fy int) {
 	w0, w1, w2, w3 = w0*int64(p0[3]), w1*int64(p1[3]), w2*int64(p2[3]), w3*int64(p3[3])
 	unweigh((*[4]byte)(dst), float64(sum(0)), float64(sum(1)), float64(sum(2)), float64(w0+w1+w2+w3), warpOne*warpOne, p0)
 }
-
-// Reverse copies pixels in the opposite order.
-func Reverse(dst, src []byte, channels int) {
-	src = src[:len(dst)]
-	x := reverseVectors(dst, src, channels)
-	Walk(dst[x:], src, len(src)-x-channels, -channels, channels)
-}
-
-// Walk copies the pixels that lie step bytes apart, from src[at] on.
-func Walk(dst, src []byte, at, step, channels int) {
-	switch channels {
-	case 1:
-		for x := range dst {
-			dst[x], at = src[at], at+step
-		}
-	case 2:
-		for x := 0; x+2 <= len(dst); x, at = x+2, at+step {
-			*(*[2]byte)(dst[x : x+2]) = [2]byte(src[at : at+2])
-		}
-	case 3:
-		for x := 0; x+3 <= len(dst); x, at = x+3, at+step {
-			to, from := dst[x:x+3], src[at:at+3]
-			to[0], to[1], to[2] = from[0], from[1], from[2]
-		}
-	default:
-		for x := 0; x+4 <= len(dst); x, at = x+4, at+step {
-			*(*[4]byte)(dst[x : x+4]) = [4]byte(src[at : at+4])
-		}
-	}
-}

@@ -70,28 +70,5 @@ func (w *Warp) sweep(starts *[3]float64, last int) sweep {
 	return s
 }
 
-// reversing[channels] turns round the pixels that end 16 bytes.
-var reversing = func() (s [5]shuffle) {
-	for channels := byte(1); channels <= 4; channels++ {
-		for at := range byte(16) {
-			s[channels][at] = 16 - (at/channels+1)*channels + at%channels
-		}
-	}
-	return s
-}()
-
-func reverseVectors(dst, src []byte, channels int) int {
-	// Each step loads and stores 16 bytes, whatever the channels.
-	step := 16 / channels * channels
-	n := whole(max(len(dst)-16+step, 0)/step, 1) * step
-	if n > 0 {
-		reverseAVX2(n, &dst[0], &src[len(src)-16], step, &reversing[channels])
-	}
-	return n
-}
-
 //go:noescape
 func warpAVX2(n int, dst, src *byte, s *sweep) int
-
-//go:noescape
-func reverseAVX2(n int, dst, last *byte, step int, order *shuffle)

@@ -171,16 +171,3 @@ outside:
 	JNE            done
 	VBROADCASTI128 sweep_fill(DX), Y0
 	JMP            store
-
-TEXT ·reverseAVX2(SB), NOSPLIT, $0-40
-	THREE_ROWS(n+0(FP), dst+8(FP), last+16(FP), step+24(FP))
-	MOVQ    order+32(FP), R8
-	VMOVDQU (R8), X15
-
-loop:
-	VMOVDQU (SI), X0
-	VPSHUFB X15, X0, X0
-	VMOVDQU X0, (DI)(AX*1)
-	SUBQ    DX, SI
-	ADDQ    DX, AX
-	NEXT(0, loop)
