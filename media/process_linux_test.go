@@ -128,6 +128,7 @@ func TestAFullDiskEndsTheRunAndWhatWasRecordedPlays(t *testing.T) {
 		require.EqualError(t, cmd.Run(), "exit status 1")
 		assert.Contains(t, stderr.String(), "x"+ext+": file too large")
 		assert.Contains(t, stderr.String(), "kept as "+dir+"/x.partial"+ext)
+		assert.Equal(t, 1, strings.Count(stderr.String(), `stage "write"`), stderr)
 		assert.Greater(t, len(gather(t, media.Open(dir+"/x.partial"+ext)).frames), 3)
 	}
 }
