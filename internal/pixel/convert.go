@@ -81,7 +81,7 @@ func (c *Converter) Run(dst, src, scratch []byte) {
 	}
 	order, reorders := orderOf(c.dst.Format, c.src.Format)
 	for y := range c.src.Height {
-		if line := c.src.row(src, 0, y); reorders && (order.Src == 3 || opaque(line)) {
+		if line := c.src.row(src, 0, y); reorders && (order.Src == 3 || row.CountAlpha(line, 255) == c.src.Width) {
 			row.Reorder(c.dst.row(dst, 0, y), line, order)
 			continue
 		}

@@ -1,6 +1,7 @@
 package pixel
 
 import (
+	"bytes"
 	"encoding/binary"
 	"math"
 
@@ -64,12 +65,9 @@ func (c *Converter) unpackChroma(src []byte, y int, w *workRows) {
 	row.Double(w.in[2], v)
 }
 
-// opaque holds for most rows of most pictures.
-func opaque(rgba []byte) bool { return 4*row.CountAlpha(rgba, 255) == len(rgba) }
-
 func overWhite(dst samples, rgba []byte, w *workRows) {
 	row.Split4(dst[0], dst[1], dst[2], w.alpha, rgba, w.spare)
-	if opaque(rgba) {
+	if bytes.Count(w.alpha, []byte{255}) == len(w.alpha) { // as in most rows of most pictures
 		return
 	}
 	for _, channel := range dst {

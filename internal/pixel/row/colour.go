@@ -62,20 +62,31 @@ func Merge2(dst, a, b []byte) {
 	}
 }
 
-// Split4 separates four interleaved channels, by way of scratch memory as long as src.
+// Split4 separates four interleaved channels. Vectors do so in two rounds, with scratch as long as src.
 func Split4(a, b, c, d, src, scratch []byte) {
-	even, odd := scratch[:2*len(a)], scratch[2*len(a):]
-	Split2(even, odd, src)
-	Split2(a, c, even)
-	Split2(b, d, odd)
+	n := len(a)
+	b, c, d, src = b[:n], c[:n], d[:n], src[:4*n]
+	even, odd := scratch[:2*n], scratch[2*n:4*n]
+	split2Vectors(even, odd, src)
+	split2Vectors(a, c, even)
+	for x := split2Vectors(b, d, odd); x < n; x++ {
+		p := src[4*x : 4*x+4 : 4*x+4]
+		a[x], b[x], c[x], d[x] = p[0], p[1], p[2], p[3]
+	}
 }
 
-// Merge4 interleaves four channels, by way of scratch memory as long as dst.
+// Merge4 interleaves four channels. Vectors do so in two rounds, with scratch as long as dst.
 func Merge4(dst, a, b, c, d, scratch []byte) {
-	even, odd := scratch[:len(dst)/2], scratch[len(dst)/2:len(dst)]
-	Merge2(even, a, c)
-	Merge2(odd, b, d)
-	Merge2(dst, even, odd)
+	n := len(dst) / 4
+	a, b, c, d = a[:n], b[:n], c[:n], d[:n]
+	even, odd := scratch[:2*n], scratch[2*n:4*n]
+	merge2Vectors(even, a, c)
+	x := merge2Vectors(odd, b, d)
+	merge2Vectors(dst, even[:2*x], odd)
+	for ; x < n; x++ {
+		p := dst[4*x : 4*x+4 : 4*x+4]
+		p[0], p[1], p[2], p[3] = a[x], b[x], c[x], d[x]
+	}
 }
 
 // Double repeats each sample, for as many as dst holds.

@@ -124,7 +124,10 @@ func Max(dst, a, b []byte) {
 }
 
 // The fractional bits of a background and of the rate at which it follows. With fewer, a slow rate would stall.
-const LevelBits, RateBits = 16, 24
+const (
+	LevelBits = 16
+	RateBits  = 24
+)
 
 // Follow sets mask to 255 where src differs from the background by more than threshold, and to 0 elsewhere,
 // and counts the first kind. Then it moves the background towards src by the share rate.

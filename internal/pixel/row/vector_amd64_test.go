@@ -70,6 +70,12 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Merge3": func(r *rand.Rand, out []byte, n int) { Merge3(out[:3*n], noise(r, n), noise(r, n), noise(r, n)) },
 	"Split2": func(r *rand.Rand, out []byte, n int) { Split2(out[:n], out[n:], noise(r, 2*n)) },
 	"Merge2": func(r *rand.Rand, out []byte, n int) { Merge2(out[:2*n], noise(r, n), noise(r, n)) },
+	"Split4": func(r *rand.Rand, out []byte, n int) {
+		Split4(out[:n], out[n:], out[2*n:], out[3*n:], noise(r, 4*n), noise(r, 4*n))
+	},
+	"Merge4": func(r *rand.Rand, out []byte, n int) {
+		Merge4(out[:4*n], noise(r, n), noise(r, n), noise(r, n), noise(r, n), noise(r, 4*n))
+	},
 	"Double": func(r *rand.Rand, out []byte, n int) { Double(out[:n], noise(r, (n+1)/2)) },
 	"Halve":  func(r *rand.Rand, out []byte, n int) { Halve(out[:(n+1)/2], noise(r, n), noise(r, n)) },
 	"Min":    func(r *rand.Rand, out []byte, n int) { copy(out, noise(r, n+3)); Min(out[:n], out, out[3:]) },
