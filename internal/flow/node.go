@@ -83,14 +83,20 @@ func (n *Node) Go(body func(), finally ...func()) {
 func (n *Node) contain(fn func()) {
 	returned := false
 	defer func() {
-		if value := recover(); value != nil {
-			n.FailClosing(Recovered(value))
-		} else if !returned {
-			n.Fail(errors.New("its goroutine was ended by runtime.Goexit"))
+		if !returned {
+			n.crashed(recover())
 		}
 	}()
 	fn()
 	returned = true
+}
+
+func (n *Node) crashed(recovered any) {
+	if recovered != nil {
+		n.FailClosing(Recovered(recovered))
+	} else {
+		n.Fail(errors.New("its goroutine was ended by runtime.Goexit"))
+	}
 }
 
 // Defer runs cleanup once every goroutine of the run has ended and so every ticket is settled; the last deferred first.

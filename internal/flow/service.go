@@ -124,8 +124,15 @@ func (s *Service[A, B]) openCalls(n *Node) ([]Wire, error) {
 
 // push gives up the head, which its caller has locked.
 func (s *Service[A, B]) push(v A, t *Ticket) {
-	defer s.head.Unlock()
+	returned := false
+	defer func() {
+		if !returned { // A lone call's goroutine has no Node.Go above it.
+			s.node.crashed(recover())
+		}
+		s.head.Unlock()
+	}()
 	s.out.Push(v, t)
+	returned = true
 }
 
 func (s *Service[A, B]) openResults(_ *Node, done Out[struct{}]) (In[B], error) {
@@ -149,7 +156,7 @@ func (s *Service[A, B]) Call(ctx context.Context, v A, wait bool) (result B, err
 	}
 	c.ticket.open.Store(1)
 	if c.inline = s.flying.Add(1) == 1 && s.head.TryLock(); c.inline {
-		s.node.contain(func() { s.push(v, &c.ticket) })
+		s.push(v, &c.ticket)
 	} else {
 		s.waiting.Put(v, &c.ticket)
 	}
