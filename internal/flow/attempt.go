@@ -19,23 +19,25 @@ type attempter struct {
 	sampler
 	call          func(context.Context) error
 	plain         bool // no retries and no time limit
-	inline        bool // the counters tell that the step is at work
 	before, after hold.Set
 }
 
 func newAttempter(n *Node, call func(context.Context) error) *attempter {
+	if bare := call; !n.part.step.Inline { // Otherwise the counters tell that it is at work.
+		call = func(ctx context.Context) error {
+			n.Enter()
+			defer n.Leave()
+			return bare(ctx)
+		}
+	}
 	p := n.Policy()
-	return &attempter{sampler: sampler{n: n}, call: call, plain: p.Attempts <= 1 && p.Timeout == 0, inline: n.part.step.Inline}
+	return &attempter{sampler: sampler{n: n}, call: call, plain: p.Attempts <= 1 && p.Timeout == 0}
 }
 
 func (a *attempter) try(t *Ticket) error {
 	ctx := t.Context(a.n.ctx)
 	if err := cmp.Or(ctx.Err(), a.n.ctx.Err()); err != nil { // A call's context learns late of a cancel.
 		return err
-	}
-	if !a.inline {
-		a.n.Enter()
-		defer a.n.Leave()
 	}
 	if a.due() {
 		defer a.record(time.Now())
