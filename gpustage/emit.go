@@ -22,9 +22,9 @@ func (e *engine) emit() {
 		if e.held -= bytes; len(e.order) <= e.wakeAt || e.hasCodec() {
 			e.room.Signal()
 		}
-	}
-	if e.ended || e.stopped.Load() {
-		e.signal()
+		if e.ended || e.stopped.Load() {
+			e.signal() // only after a job, or oversee would wake itself for ever
+		}
 	}
 }
 

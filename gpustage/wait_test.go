@@ -3,6 +3,7 @@ package gpustage_test
 import (
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -50,4 +51,17 @@ func TestABatchThatWaitsForItsTimeIsNoDeadlockOfAZip(t *testing.T) {
 	got := 0
 	require.NoError(t, pairs.To(borrow(func(stage.Pair[*frame.Frame, *frame.Frame]) { got++ })).Run(t.Context()))
 	assert.Equal(t, 12, got)
+}
+
+// Time in a bubble moves only while every goroutine sleeps, so a stage that spins never gets its result.
+func TestAStageSleepsWhileItWaitsForItsLastItem(t *testing.T) {
+	slow := always("slow", gpustage.Plan{Go: func(*gpustage.Work) error { time.Sleep(2 * time.Second); return nil }})
+	for limit, want := range map[time.Duration]error{time.Hour: nil, time.Second: context.DeadlineExceeded} {
+		synctest.Test(t, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), limit)
+			defer cancel()
+			s := stage.FromSlice([][]uint32{{1}}).Via(wordStage(slow, gpustage.Device(gpustage.CPU)))
+			assert.ErrorIs(t, s.To(stage.Discard[[]uint32]()).Run(ctx), want)
+		})
+	}
 }
