@@ -11,8 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
+// room gives the memory of the inputs.
+var room = func(n int) []byte { return make([]byte, n) }
+
 func noise(r *rand.Rand, n int) []byte {
-	b := make([]byte, n)
+	b := room(n)
 	for i := range b {
 		b[i] = Clamp(r.IntN(400) - 72) // with plenty of both extremes
 	}
@@ -166,7 +169,9 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	},
 }
 
-func TestAssemblyEqualsPlainGoAndStaysInItsRow(t *testing.T) {
+func TestAssemblyEqualsPlainGoAndStaysInItsRow(t *testing.T) { compareWithPlainGo(t) }
+
+func compareWithPlainGo(t *testing.T) {
 	if !useVectors {
 		t.Skip("the processor has no AVX2")
 	}
