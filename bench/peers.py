@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs Penstock's `edges` and `thumbnails` work in the tools that people would use instead.
 
-    peers.py --jpeg FILE [CASE...]
+    peers.py --jpeg FILE [--ops] [CASE...]
 
 Prints one JSON object, shaped like that of `penstock bench --json`. Frames start and end in host
 memory. A case whose library is missing is listed under "skipped"; one with a wrong result fails the run.
@@ -14,6 +14,7 @@ import statistics
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -93,6 +94,36 @@ def on_threads(work: Callable[[], object], threads: int) -> Round:
     """Gives each thread whole frames, which is faster than OpenCV's own threading within a frame."""
     pool = ThreadPoolExecutor(threads)
     return lambda: len(list(pool.map(lambda _: work(), range(8 * threads))))
+
+
+PERSPECTIVE = np.array([[1.1, 0.1, -50], [0.02, 1.1, -20], [2e-5, 4e-5, 1]])
+SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
+
+# Named as in BenchmarkCPU of package kernels. Each takes a frame, and its last result to write over.
+OPS: dict[str, Callable[[np.ndarray, np.ndarray | None], np.ndarray]] = {
+    "gaussian5": lambda f, dst: cv2.GaussianBlur(f, (5, 5), SIGMA, dst),
+    "gaussian15": lambda f, dst: cv2.GaussianBlur(f, (15, 15), 0, dst),
+    "convolve3": lambda f, dst: cv2.filter2D(f, -1, SHARPEN, dst),
+    "median3": lambda f, dst: cv2.medianBlur(f, 3, dst),
+    "median5": lambda f, dst: cv2.medianBlur(f, 5, dst),
+    "median7": lambda f, dst: cv2.medianBlur(f, 7, dst),
+    "erode3": lambda f, dst: cv2.erode(f, None, dst),
+    "resize-360": lambda f, dst: cv2.resize(f, (640, 360), dst, interpolation=cv2.INTER_AREA),
+    "resize-1440": lambda f, dst: cv2.resize(f, (2560, 1440), dst),
+    "warp": lambda f, dst: cv2.warpPerspective(f, PERSPECTIVE, (WIDTH, HEIGHT), dst),
+}
+
+
+def opencv_op(name: str, channels: int) -> Round:
+    frame = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, channels), np.uint8)
+    frame[..., 3:] = 255
+    result = OPS[name](frame, None)
+
+    def work() -> int:
+        OPS[name](frame, result)
+        return 1
+
+    return work
 
 
 def cupy_edges(rgb: np.ndarray) -> Round:
@@ -196,6 +227,7 @@ def torchvision_thumbnails(jpeg: bytes) -> Round:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--jpeg", type=Path, required=True, help="a 1920x1080 photo, quality 90, 4:2:0")
+    parser.add_argument("--ops", action="store_true", help="instead, single ops in OpenCV on one thread")
     parser.add_argument("cases", nargs="*", metavar="CASE")
     args = parser.parse_args()
 
@@ -214,6 +246,8 @@ def main() -> None:
         "thumbnails-torchvision": lambda: torchvision_thumbnails(jpeg),
         "thumbnails-opencv": lambda: on_threads(lambda: opencv_thumbnail(jpeg), CORES),
     }
+    if args.ops:
+        cases = {f"{kind}/{name}": partial(opencv_op, name, n) for kind, n in (("rgb", 3), ("opaque", 4)) for name in OPS}
     if unknown := set(args.cases) - set(cases):
         parser.error(f"unknown case {', '.join(unknown)}; choose from {', '.join(cases)}")
 
