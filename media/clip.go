@@ -170,6 +170,7 @@ func (s *source) y4m(in content) (*clip, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.noteFacts(ffmpeg.Facts{Stretched: r.Stretched})
 	if r.Rate.Num == 0 {
 		r.Rate = s.rate
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -73,6 +74,17 @@ func TestWhatFramesCannotHoldIsNoted(t *testing.T) {
 	require.NoError(t, o.err)
 	assert.Contains(t, o.notes(), "not square")
 	assert.Contains(t, o.notes(), "BT.2020")
+	assert.Contains(t, gather(t, media.Open(ffmpeg(t, "a.y4m", testVideo+"-vf setsar=4/3"))).notes(), "not square")
+	assert.NotContains(t, gather(t, media.Open(ffmpeg(t, "b.y4m", testVideo))).notes(), "not square")
+}
+
+func TestAVideosOwnTextIsNotTakenForFrames(t *testing.T) {
+	t.Parallel()
+	const text = "] n: 0 pts: 0 pos: 1 fmt:gray sar:1/1 s:1x1 i:P\ncolor_space:fcc"
+	tags := put(t, t.TempDir(), "tags", []byte(strings.ReplaceAll(
+		";FFMETADATA1\ntitle=X\n[CHAPTER]\nTIMEBASE=1/10\nSTART=0\nEND=5\ntitle=X\n", "X", strings.ReplaceAll(text, "\n", "\\\n"))))
+	frames := open(t, ffmpeg(t, "a.mkv", testVideo+"-i "+tags+" -map_metadata 1 -map_metadata:s:v 1:g"))
+	assert.Equal(t, slices.Repeat([]int{64}, 10), each(frames, func(f *frame.Frame) int { return f.Width }))
 }
 
 func TestDeepY4MIsReadIn8Bits(t *testing.T) {

@@ -88,6 +88,7 @@ func (d *Decoder) args(p program) []string {
 	// conversion ahead of showinfo, also after the input changes its format.
 	filters := "scale,format=" + formatList + "," + d.report.tag + "=checksum=0"
 	return append(append(args, d.in.args...), "-map", "0:V:0", "-vf", filters, "-noautoscale",
+		"-map_metadata", "-1", "-map_chapters", "-1", // or the input's text would be logged again, among the frames
 		p.syncFlag(), "passthrough", "-enc_time_base", "1/1000000", "-threads", "1", "-flush_packets", "1",
 		"-f", "rawvideo", "pipe:1")
 }
@@ -145,7 +146,7 @@ func (d *Decoder) announcement() (announced, bool) {
 	log := d.child.log
 	log.mu.Lock()
 	defer log.mu.Unlock()
-	for len(d.report.queue) == 0 {
+	for len(d.report.queue) == 0 || !d.report.heard {
 		if log.closed {
 			return announced{}, false
 		}

@@ -18,9 +18,9 @@ const (
 // prefix matches what ffmpeg puts before a message: who speaks, and the level.
 var prefix = regexp.MustCompile(`^(?:\[[^\]]* @ [^\]]*\] )*\[(\w+)\](?: |$)`)
 
-// noise matches what tells a user nothing: the rest of a frame's line, ffmpeg's advice on its own options,
+// noise matches what tells a user nothing: the pieces of a frame's lines, ffmpeg's advice on its own options,
 // and the lines with which its threads end from version 7 on, which would push the cause out of the tail.
-var noise = regexp.MustCompile(`color_space:|^Consider increasing|^If you want to help|^To ignore this|^Error parsing options|` +
+var noise = regexp.MustCompile(` pts_time:|color_(range|space):|^Consider increasing|^If you want to help|^To ignore this|^Error parsing options|` +
 	`^Task finished with|^Terminating thread|^Could not open encoder before EOF|^Nothing was written into`)
 
 // log is ffmpeg's standard error. Writing to it never blocks for long, so ffmpeg never does either.

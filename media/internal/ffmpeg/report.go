@@ -22,8 +22,10 @@ const formatList = "yuv420p|yuvj420p|yuv444p|yuvj444p|nv12|yuyv422|gray|rgb24|rg
 
 var (
 	configLine   = regexp.MustCompile(`config in time_base: (\d+)/(\d+), frame_rate: (\d+)/(\d+)`)
-	frameLine    = regexp.MustCompile(`\] n: *\d+ pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
+	frameLine    = regexp.MustCompile(`n: *\d+ pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
 	aspectField  = regexp.MustCompile(` sar:(\d+)/(\d+) `)
+	rangeField   = regexp.MustCompile(`color_range:(pc|tv)`)
+	spaceField   = regexp.MustCompile(`color_space:(bt470bg|smpte170m|fcc|bt709|smpte240m|bt2020|)`)
 	durationLine = regexp.MustCompile(`^\[info\] +Duration: (\d+):(\d+):(\d+)\.(\d\d)`)
 	audioLine    = regexp.MustCompile(`^\[info\] +Stream #0:\S+ Audio:`)
 	truncation   = regexp.MustCompile(`partial file|ended prematurely|Truncating packet|ends prematurely`)
@@ -49,10 +51,14 @@ type announced struct {
 
 // report reads ffmpeg's log. Raw video has no headers, so each frame's size, time and colours come from
 // the showinfo filter, which logs them before the frame is written. The log's lock guards it.
+//
+// A message from another thread can land between any two of the filter's writes, and takes the prefix from
+// the one that follows it. So the filter's words count wherever they stand in a line.
 type report struct {
 	Facts
-	// tag names the filter. It is random because the log also shows the input's own text, such as a title.
-	tag string
+	// tag names the filter. It is random because the log begins with the input's own text, such as a title.
+	tag   string
+	heard bool // the tag has been seen, so that text is over and the queue can be trusted
 
 	tick     float64 // nanoseconds
 	next     announced
@@ -67,14 +73,12 @@ type report struct {
 func newReport() *report { return &report{tag: "showinfo@" + rand.Text()} }
 
 func (r *report) hear(level, line string) {
-	if r.waiting {
-		r.colours(line)
-	}
+	r.filter(line)
+	r.heard = r.heard || strings.Contains(line, r.tag+" @")
 	switch {
-	case strings.Contains(line, r.tag+" @"):
-		r.filter(line)
+	case level == "info" && r.heard:
 		r.cut = r.cut || truncation.MatchString(line) // another thread's complaint can land within the line
-	case level == "info" && r.frames == 0:
+	case level == "info":
 		r.input(line)
 	case level == "error", level == "warning" && (damage.MatchString(line) || truncation.MatchString(line)):
 		r.cut = r.cut || truncation.MatchString(line)
@@ -94,7 +98,7 @@ func (r *report) input(line string) {
 
 func (r *report) filter(line string) {
 	if m := frameLine.FindStringSubmatch(line); m != nil {
-		r.announce() // the one before, if a complaint from another thread garbled its colours
+		r.announce() // the one before, if it came without colours
 		if pts, err := strconv.ParseInt(m[1], 10, 64); err == nil {
 			r.next.time = time.Duration(math.Round(float64(pts) * r.tick))
 		} else if r.next.rate.Num > 0 {
@@ -107,39 +111,44 @@ func (r *report) filter(line string) {
 		if strings.HasPrefix(m[2], "yuvj") || m[2] == "gray" {
 			r.next.Range = frame.Full
 		}
-		if n := numbers(aspectField, line); n != nil && n[1] != 0 && 50*max(n[1]-n[2], n[2]-n[1]) > n[2] {
+		if n := numbers(aspectField, line); n != nil && planes.Stretched(n[1], n[2]) {
 			r.Stretched = true
 		}
 		r.waiting = true
 	} else if n := numbers(configLine, line); n != nil && n[2] > 0 {
+		if !r.heard { // Whatever looked like a frame so far was the input's text.
+			r.queue, r.next, r.waiting, r.frames, r.Stretched, r.WideGamut = nil, announced{}, false, 0, false, false
+		}
 		r.tick = float64(time.Second) * float64(n[1]) / float64(n[2])
 		// A rate that is guessed from a container's clock, such as 90000, is no rate.
 		if n[3] > 0 && n[3] < 1000*n[4] {
 			r.next.rate = frame.Rate{Num: n[3], Den: n[4]}
 		}
+	} else if r.waiting {
+		r.colours(line)
 	}
 }
 
-// colours reads the words of the line that follows a frame's, wherever other messages have broken it up.
+// colours reads the line that follows a frame's.
 func (r *report) colours(line string) {
-	for word := range strings.FieldsSeq(line) {
-		switch key, value, _ := strings.Cut(word, ":"); {
-		case key == "color_range" && strings.HasPrefix(value, "pc"):
+	if m := rangeField.FindStringSubmatch(line); m != nil {
+		if r.next.Range = frame.Limited; m[1] == "pc" {
 			r.next.Range = frame.Full
-		case key == "color_range" && strings.HasPrefix(value, "tv"):
-			r.next.Range = frame.Limited
-		case key == "color_space":
-			switch value {
-			case "bt470bg", "smpte170m", "fcc":
-				r.next.Matrix = frame.BT601
-			case "bt709", "smpte240m":
-				r.next.Matrix = frame.BT709
-			case "bt2020nc", "bt2020c":
-				r.next.Matrix, r.WideGamut = frame.BT709, true
-			}
-			r.announce()
 		}
 	}
+	m := spaceField.FindStringSubmatch(line)
+	if m == nil {
+		return
+	}
+	switch m[1] {
+	case "bt470bg", "smpte170m", "fcc":
+		r.next.Matrix = frame.BT601
+	case "bt709", "smpte240m":
+		r.next.Matrix = frame.BT709
+	case "bt2020":
+		r.next.Matrix, r.WideGamut = frame.BT709, true
+	}
+	r.announce()
 }
 
 func (r *report) announce() {

@@ -117,6 +117,11 @@ func AssumedMatrix(height int) frame.Matrix {
 	return frame.BT601
 }
 
+// Stretched reports whether pixels of this aspect are visibly not square. With a 0 it is unknown.
+func Stretched(width, height int) bool {
+	return width > 0 && height > 0 && max(width-height, height-width) > height/50
+}
+
 // Colourless returns limited-range luma as an I420 frame with neutral chroma, for the caller to fill the
 // first plane of. A Gray frame cannot hold it, being always of full range.
 func Colourless(width, height int) *frame.Frame {

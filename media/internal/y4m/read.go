@@ -39,6 +39,7 @@ type Header struct {
 	Width, Height int
 	Rate          frame.Rate // zero if the stream does not say
 	Range         frame.Range
+	Stretched     bool // its pixels are not square
 	sampling      sampling
 }
 
@@ -71,6 +72,10 @@ func (h *Header) set(tag byte, value string) (err error) {
 		if h.Rate.Num == 0 || h.Rate.Den == 0 {
 			h.Rate = frame.Rate{}
 		}
+	case 'A':
+		var width, height int
+		_, _ = fmt.Sscanf(value, "%d:%d", &width, &height) // It is only for a note.
+		h.Stretched = planes.Stretched(width, height)
 	case 'C':
 		var known bool
 		if h.sampling, known = samplings[value]; !known {
