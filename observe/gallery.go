@@ -94,6 +94,7 @@ func (g *gallery) offer(stage string, f *frame.Frame) {
 	v.release()
 	if f.Buffer() != nil {
 		f.Retain()
+		f = new(*f) // Later stages may change its name or size.
 	} else {
 		f = f.Clone() // Its owner may reuse ordinary memory as soon as the frame is through.
 	}

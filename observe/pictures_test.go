@@ -236,3 +236,24 @@ func TestLeaseLastsThroughASlowRequest(t *testing.T) {
 		assert.True(t, m.gallery.watched.Load())
 	})
 }
+
+func TestAPictureIsOfTheFrameAsItPassed(t *testing.T) {
+	testenv.ReleasesBuffers(t)
+	synctest.Test(t, func(t *testing.T) {
+		m, f := New("test"), flat("a", red)
+		defer f.Release()
+		service, err := pipeline.Serve(t.Context(), m.Picture())
+		require.NoError(t, err)
+		v := viewer{monitor: m}
+		v.look(t)
+		passed, err := service.Call(t.Context(), f)
+		require.NoError(t, err)
+		passed.Name, passed.Height = "later.png", 1
+		passed.Release()
+		v.look(t)
+		assert.Empty(t, v.list[0].Name)
+		assert.Equal(t, image.Pt(64, 36), v.images["a"].Bounds().Size())
+		service.Drain()
+		require.NoError(t, service.Wait())
+	})
+}
