@@ -140,6 +140,7 @@ func TestBadArgumentsAreRefusedBeforeAnythingStarts(t *testing.T) {
 		{url: url, stream: "S", subject: "a.*", want: "cannot have a wildcard"},
 		{url: url, stream: "S", subject: "s", option: nats.Consumer("c"), want: "Consumer is an option of sources"},
 		{url: url, stream: "S", subject: "s", option: nats.Replicas(0), want: "replicas must be from 1 to 5, got 0"},
+		{url: url, stream: "S", subject: "s", option: nats.Replicas(3), want: "replicas needs create"},
 	} {
 		_, err := stage.FromSlice([]int{1}).To(nats.Sink(nats.Endpoint{URL: c.url, Stream: c.stream, Subject: c.subject}, ints, c.option)).Plan()
 		require.ErrorContains(t, err, c.want)

@@ -29,7 +29,7 @@ func metaFields(m frame.Meta) url.Values {
 	set("index", true, strconv.Itoa(m.Index))
 	set("time", m.Time != 0, strconv.FormatInt(int64(m.Time), 10))
 	set("duration", m.Duration != 0, strconv.FormatInt(int64(m.Duration), 10))
-	set("rate", m.Rate != frame.Rate{}, fmt.Sprintf("%d/%d", m.Rate.Num, m.Rate.Den))
+	set("rate", m.Rate.Num > 0 && m.Rate.Den > 0, fmt.Sprintf("%d/%d", m.Rate.Num, m.Rate.Den))
 	set("captured", !m.Captured.IsZero(), m.Captured.UTC().Format(time.RFC3339Nano))
 	set("score", m.Score != 0, strconv.FormatFloat(m.Score, 'g', -1, 64))
 	if matrix := m.Origin.Matrix(); matrix != (frame.Mapping{}).Matrix() {

@@ -171,3 +171,13 @@ func TestNamesStayNames(t *testing.T) {
 		assert.Equal(t, filepath.Join("deep", "out"), filepath.Dir(path))
 	}
 }
+
+func TestAFrameWithHalfARateArrivesWithNone(t *testing.T) {
+	for _, rate := range []frame.Rate{{Den: 1}, {Num: 25}} {
+		m, err := nats.Pictures().Encode(media.Picture{Meta: frame.Meta{Rate: rate}})
+		require.NoError(t, err)
+		p, err := nats.Pictures().Decode(m)
+		require.NoError(t, err)
+		assert.Zero(t, p.Rate)
+	}
+}

@@ -72,6 +72,7 @@ func Connect(opts ...natsgo.Option) Option {
 func Create() Option { return Option{apply: func(s *settings) { s.create = true }} }
 
 // Replicas is how many copies a stream that [Create] makes has. The default is 3 in a cluster, and otherwise 1.
+// A stream that exists keeps its own.
 func Replicas(n int) Option {
 	return Option{err: within("replicas", n, 1, 5), apply: func(s *settings) { s.replicas = n }}
 }
@@ -136,6 +137,8 @@ func describe[T any](at Endpoint, codec Codec[T], opts []Option, source bool) (s
 	err = cmp.Or(at.check(source), err)
 	switch {
 	case err != nil:
+	case s.replicas > 0 && !s.create:
+		err = errors.New("replicas needs create: it is only for a stream that is made here")
 	case source && codec.Decode == nil:
 		err = errors.New("the codec has no Decode function")
 	case !source && codec.Encode == nil:

@@ -48,7 +48,7 @@ func (e endpoint) at() nats.Endpoint {
 
 type connection struct {
 	Replicas    int           `min:"1" doc:"How many copies a stream that create makes has. Without it, 3 in a cluster and otherwise 1."`
-	Patience    time.Duration `doc:"How long to wait for a server that is away, or a stream that is full. Without it, 2m."`
+	Patience    time.Duration `default:"2m" doc:"How long to wait for a server that is away, or a stream that is full."`
 	User        string        `doc:"A user's name."`
 	Password    string        `doc:"That user's password, best given as ${NAME}."`
 	Token       string        `doc:"A token, in the place of a user."`
@@ -84,10 +84,9 @@ func (c connection) options(e endpoint) (given[nats.Option], error) {
 	client.add(c.Credentials != "", natsgo.UserCredentials(c.Credentials))
 	client.add(c.TLS.CA != "", natsgo.RootCAs(c.TLS.CA))
 	client.add(c.TLS.Cert != "", natsgo.ClientCert(c.TLS.Cert, c.TLS.Key))
-	opts := given[nats.Option]{nats.Connect(client...)}
+	opts := given[nats.Option]{nats.Connect(client...), nats.Patience(c.Patience)}
 	opts.add(e.Create, nats.Create())
 	opts.add(c.Replicas > 0, nats.Replicas(c.Replicas))
-	opts.add(c.Patience > 0, nats.Patience(c.Patience))
 	return opts, nil
 }
 
@@ -135,16 +134,24 @@ func frameSource(c sourceSettings) (pipeline.Stream[*frame.Frame], error) {
 type sinkSettings struct {
 	endpoint
 	Encode  string `default:"none" choices:"none,auto,jpeg,png" doc:"Compress frames before they are sent. auto is JPEG for what came from one, and otherwise PNG."`
-	Quality int    `default:"90" min:"1" max:"100" doc:"The quality of that JPEG."`
+	Quality int    `min:"1" max:"100" doc:"The quality of that JPEG. Without it, 90."`
 	connection
 }
 
+func (c sinkSettings) options() ([]nats.Option, error) {
+	if c.Quality != 0 && c.Encode != "jpeg" && c.Encode != "auto" {
+		return nil, errors.New("quality needs encode: jpeg or auto")
+	}
+	return c.connection.options(c.endpoint)
+}
+
 func frameSink(c sinkSettings) (pipeline.Sink[*frame.Frame], error) {
-	opts, err := c.options(c.endpoint)
+	opts, err := c.options()
 	if c.Encode == "none" {
 		return nats.Sink(c.at(), nats.Frames(), opts...), err
 	}
-	encoding := given[media.Option]{media.Quality(c.Quality)}
+	var encoding given[media.Option]
+	encoding.add(c.Quality != 0, media.Quality(c.Quality))
 	encoding.add(c.Encode == "jpeg", media.JPEG())
 	encoding.add(c.Encode == "png", media.PNG())
 	return media.Encode(encoding...).To(nats.Sink(c.at(), nats.Pictures(), opts...)), err
@@ -155,7 +162,7 @@ func pictureSink(c sinkSettings) (pipeline.Sink[media.Picture], error) {
 		sink, err := frameSink(c)
 		return media.Decode().To(sink), err
 	}
-	opts, err := c.options(c.endpoint)
+	opts, err := c.options()
 	return nats.Sink(c.at(), nats.Pictures(), opts...), err
 }
 

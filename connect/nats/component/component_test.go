@@ -95,13 +95,17 @@ func TestCredentialsReachTheServer(t *testing.T) {
 
 func TestMistakesAreFoundWithoutAServer(t *testing.T) {
 	for text, want := range map[string]string{
-		"source: {nats: {stream: s, subject: a}}\nsink: {file: x.mp4}": "p.yaml:2:8: file confirms items only when the run ends, but the source nats waits for acks",
-		"sink: {nats: {stream: s, subject: a, consumer: c}}":           `p.yaml:1:38: nats: unknown key "consumer"`,
-		"sink: {nats: {stream: s, subject: a.*}}":                      "p.yaml:1:",
-		"sink: {nats: {stream: s, subject: a, tls: {cert: c.pem}}}":    "p.yaml:1:43: nats: tls needs both cert and key",
+		"source: {nats: {stream: s, subject: a}}\nsink: {file: x.mp4}":    "p.yaml:2:8: file confirms items only when the run ends, but the source nats waits for acks",
+		"sink: {nats: {stream: s, subject: a, consumer: c}}":              `p.yaml:1:38: nats: unknown key "consumer"`,
+		"sink: {nats: {stream: s, subject: a.*}}":                         "p.yaml:1:",
+		"sink: {nats: {stream: s, subject: a, tls: {cert: c.pem}}}":       "p.yaml:1:43: nats: tls needs both cert and key",
+		"sink: {nats: {stream: s, subject: a, replicas: 3}}":              "replicas needs create",
+		"sink: {nats: {stream: s, subject: a, patience: 0s}}":             "patience must be from 1s",
+		"sink: {nats: {stream: s, subject: a, quality: 60}}":              "quality needs encode",
+		"sink: {nats: {stream: s, subject: a, quality: 60, encode: png}}": "quality needs encode",
 	} {
 		_, err := registry.Parse("p.yaml", []byte(text))
-		assert.ErrorContains(t, err, want)
+		assert.ErrorContains(t, err, want, text)
 	}
 }
 
