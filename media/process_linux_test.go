@@ -203,6 +203,16 @@ exec '`+ffmpeg+`' "$@"`)
 	assert.IsIncreasing(t, each(frames, func(f *frame.Frame) int64 { return int64(f.Time) }))
 }
 
+func TestAFrameThatTheLogLeavesOutIsAnError(t *testing.T) {
+	source, ffmpeg := ffmpeg(t, "a.mkv", "-f lavfi -i testsrc2=s=32x32 -frames:v 5 -c:v ffv1"), testenv.Program(t, "ffmpeg")
+	for _, missing := range []int{2, 4} {
+		fakeFFmpeg(t, fmt.Sprintf(`{ '%s' "$@" 2>&1 >&3 | grep -v 'n: *%d pts:' >&2; } 3>&1`, ffmpeg, missing))
+		o := gather(t, media.Open(source))
+		require.ErrorContains(t, o.err, "a frame that its log does not describe")
+		assert.Len(t, o.frames, missing)
+	}
+}
+
 func TestOnlyAnMP4InAPipeIsToldToComeAsAFile(t *testing.T) {
 	t.Parallel()
 	mp4 := content(t, ffmpeg(t, "a.mp4", "-f lavfi -i testsrc2=s=320x240:d=1 -c:v mpeg4 -q:v 1 -g 1"))

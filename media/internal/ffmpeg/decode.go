@@ -102,11 +102,23 @@ func (d *Decoder) Facts() Facts {
 	return d.report.Facts
 }
 
+// errUnannounced keeps a log that is not understood from shifting the times of frames, and losing the last.
+var errUnannounced = errors.New("ffmpeg wrote a frame that its log does not describe; try another version of ffmpeg")
+
 // Next returns the next frame with its Time and Rate, or io.EOF after the last.
 func (d *Decoder) Next() (*frame.Frame, error) {
 	a, ok := d.announcement()
 	if !ok {
-		return nil, d.end()
+		err := d.end()
+		if errors.Is(err, io.EOF) {
+			if n, _ := d.pixels.Read(make([]byte, 1)); n > 0 {
+				err = errUnannounced
+			}
+		}
+		return nil, err
+	}
+	if a.gap {
+		return nil, errUnannounced
 	}
 	if d.Facts().Text {
 		return nil, errors.New("it is text, not a picture or a video")

@@ -22,7 +22,7 @@ const formatList = "yuv420p|yuvj420p|yuv444p|yuvj444p|nv12|yuyv422|gray|rgb24|rg
 
 var (
 	configLine   = regexp.MustCompile(`config in time_base: (\d+)/(\d+), frame_rate: (\d+)/(\d+)`)
-	frameLine    = regexp.MustCompile(`n: *\d+ pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
+	frameLine    = regexp.MustCompile(`n: *(\d+) pts: *(\S+) .* fmt:(\w+) .* s:(\d+)x(\d+) `)
 	aspectField  = regexp.MustCompile(` sar:(\d+)/(\d+) `)
 	rangeField   = regexp.MustCompile(`color_range:(pc|tv)`)
 	spaceField   = regexp.MustCompile(`color_space:(bt470bg|smpte170m|fcc|bt709|smpte240m|bt2020|)`)
@@ -47,6 +47,7 @@ type announced struct {
 	frame.Layout
 	time time.Duration
 	rate frame.Rate
+	gap  bool // one before it was not announced
 }
 
 // report reads ffmpeg's log. Raw video has no headers, so each frame's size, time and colours come from
@@ -61,6 +62,7 @@ type report struct {
 	heard bool // the tag has been seen, so that text is over and the queue can be trusted
 
 	tick     float64 // nanoseconds
+	due      int     // the filter's next number, unless it starts again from 0
 	next     announced
 	waiting  bool // next lacks only its colours
 	queue    []announced
@@ -99,16 +101,18 @@ func (r *report) input(line string) {
 func (r *report) filter(line string) {
 	if m := frameLine.FindStringSubmatch(line); m != nil {
 		r.announce() // the one before, if it came without colours
-		if pts, err := strconv.ParseInt(m[1], 10, 64); err == nil {
+		number, _ := strconv.Atoi(m[1])
+		r.next.gap, r.due = number != 0 && number != r.due, number+1
+		if pts, err := strconv.ParseInt(m[2], 10, 64); err == nil {
 			r.next.time = time.Duration(math.Round(float64(pts) * r.tick))
 		} else if r.next.rate.Num > 0 {
 			r.next.time += time.Duration(float64(time.Second) / r.next.rate.PerSecond())
 		}
-		r.next.Layout = frame.Layout{Format: formats[m[2]]}
-		r.next.Width, _ = strconv.Atoi(m[3])
-		r.next.Height, _ = strconv.Atoi(m[4])
+		r.next.Layout = frame.Layout{Format: formats[m[3]]}
+		r.next.Width, _ = strconv.Atoi(m[4])
+		r.next.Height, _ = strconv.Atoi(m[5])
 		r.next.Matrix = planes.AssumedMatrix(r.next.Height)
-		if strings.HasPrefix(m[2], "yuvj") || m[2] == "gray" {
+		if strings.HasPrefix(m[3], "yuvj") || m[3] == "gray" {
 			r.next.Range = frame.Full
 		}
 		if n := numbers(aspectField, line); n != nil && planes.Stretched(n[1], n[2]) {
