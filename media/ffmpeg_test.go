@@ -7,6 +7,7 @@ import (
 	"image"
 	"image/color"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -111,7 +112,11 @@ func TestAVariableRateKeepsEachFrameAtItsTime(t *testing.T) {
 	assert.Equal(t, want, each(open(t, source), millis))
 	require.NoError(t, convert(t, source, out).err)
 	assert.Equal(t, want, each(open(t, out), millis))
-	assert.Equal(t, "2.000000", probe(t, out)["duration"])
+	version, err := exec.CommandContext(t.Context(), "ffmpeg", "-version").Output()
+	require.NoError(t, err)
+	if !bytes.HasPrefix(version, []byte("ffmpeg version 4.")) { // which guesses how long the last frame lasts
+		assert.Equal(t, "2.000000", probe(t, out)["duration"])
+	}
 }
 
 func TestFramesThatAreLeftKeepTheirTimesAndStillsGetSome(t *testing.T) {
