@@ -44,6 +44,8 @@ func benchmarks() []benchmark {
 		one("median3", kernels.Median(3)),
 		one("median5", kernels.Median(5)),
 		one("median7", kernels.Median(7)),
+		one("median9", kernels.Median(9)),
+		one("gaussian63", kernels.Gaussian(63, 0)),
 		one("erode3", kernels.Erode(3)),
 		one("dilate9", kernels.Dilate(9)),
 		one("resize-360", kernels.Resize(640, 360)),
