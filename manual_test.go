@@ -128,11 +128,12 @@ func (w workshop) run(t *testing.T, line string) {
 }
 
 func TestPipelineFilesAreValidAndCommandsRun(t *testing.T) {
-	w, examples, code := newWorkshop(t), sources(t, ".yaml"), sources(t, ".go")
+	w, code := newWorkshop(t), sources(t, ".go")
+	known := sources(t, ".yaml") + code
 	for name, text := range pages(t) {
 		t.Run(name, func(t *testing.T) {
 			for _, block := range blocks(text, "yaml") {
-				if !strings.Contains(examples+code, squeeze(block)) {
+				if !strings.Contains(known, squeeze(block)) {
 					require.NoError(t, os.WriteFile(filepath.Join(w.dir, "block.yaml"), []byte(block), 0o600))
 					w.run(t, "go run ./cmd/penstock check block.yaml")
 				}

@@ -2,7 +2,6 @@ package config
 
 import (
 	"path/filepath"
-	"reflect"
 
 	"github.com/penstock-go/penstock/buffers"
 	"github.com/penstock-go/penstock/frame"
@@ -14,17 +13,17 @@ func sinks() []Component {
 	const doc = "Writes `x.png` or `x.jpg` (one picture), `x.mp4`, `x.y4m` or `x.mjpeg` (a video), `x.npy` (an array), `-` (standard output) or a folder. " +
 		"In `dir/` each picture is named after its input; a JPEG stays a JPEG and all else becomes PNG. " +
 		"`dir/*.png`, `dir/*.jpg` and `dir/*.npy` choose the format, and the last makes a file of each batch. The frames of a video become `000001.png` onward."
-	file := define(sinkRole, "file", doc, frames, nil, func(c fileSink, _ *site) (piece, error) {
-		return piece{sink: anySink(media.Create(c.Path, c.options()...))}, nil
+	file := Sink("file", doc, func(c fileSink) (pipeline.Sink[*frame.Frame], error) {
+		return media.Create(c.Path, c.options()...), nil
 	})
-	batches := define(sinkRole, "file", doc, wants(reflect.TypeFor[[]*frame.Frame]()), nil, func(c fileSink, _ *site) (piece, error) {
-		return piece{sink: anySink(media.CreateBatches(c.Path, c.options()...))}, nil
+	batches := Sink("file", doc, func(c fileSink) (pipeline.Sink[[]*frame.Frame], error) {
+		return media.CreateBatches(c.Path, c.options()...), nil
 	})
-	compressed := define(sinkRole, "file", doc, pictures, nil, func(c fileSink, _ *site) (piece, error) {
+	compressed := Sink("file", doc, func(c fileSink) (pipeline.Sink[media.Picture], error) {
 		if !c.takesAnyPicture() {
-			return piece{sink: anySink(media.Decode(c.codecLimits.options()...).To(media.Create(c.Path, c.options()...)))}, nil
+			return media.Decode(c.codecLimits.options()...).To(media.Create(c.Path, c.options()...)), nil
 		}
-		return piece{sink: anySink(media.CreatePictures(c.Path))}, nil
+		return media.CreatePictures(c.Path), nil
 	})
 	compressed.variants[0].suits = func(c any) bool { return c.(*fileSink).takesAnyPicture() }
 	return []Component{

@@ -66,7 +66,7 @@ func (e *engine) push(input unsafe.Pointer, t *flow.Ticket) {
 		return
 	case e.maxWait > 0:
 		j.inline = false
-		e.signal()
+		e.wake.Ring()
 	}
 	e.pump()
 	e.mu.Unlock()

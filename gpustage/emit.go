@@ -23,7 +23,7 @@ func (e *engine) emit() {
 			e.room.Signal()
 		}
 		if e.ended || e.stopped.Load() {
-			e.signal() // only after a job, or oversee would wake itself for ever
+			e.wake.Ring() // only after a job, or oversee would wake itself for ever
 		}
 	}
 }

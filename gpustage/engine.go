@@ -41,7 +41,7 @@ type engine struct {
 
 func openEngine(p *program, n *flow.Node) (*engine, error) {
 	e := &engine{program: p, node: n, stepwise: p.debug || os.Getenv("PENSTOCK_DEBUG_GPU") == "1"}
-	e.room.L, e.wake = &e.mu, make(chan struct{}, 1)
+	e.room.L, e.wake = &e.mu, flow.NewBell()
 	e.stats.node, e.pins.stats = n, &e.stats
 	n.Defer(e.closeDevices)
 	if err := e.chooseDevices(); err != nil {

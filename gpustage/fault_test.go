@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -112,16 +110,7 @@ func TestAKernelFaultNamesTheOpAndNacksWhatIsInFlight(t *testing.T) {
 			checkFault(t, debug)
 		})
 		t.Run(fmt.Sprint("GPU, debug ", debug), func(t *testing.T) {
-			gputest.Require(t)
-			if os.Getenv("PENSTOCK_TEST_FAULT") != "" {
-				checkFault(t, debug)
-				return
-			}
-			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v") // a fault spoils its process
-			child.Env = append(os.Environ(), "PENSTOCK_TEST_FAULT=1")
-			out, err := child.CombinedOutput()
-			require.NoError(t, err, "%s", out)
-			assert.Contains(t, string(out), "--- PASS: "+t.Name())
+			gputest.Apart(t, func() { checkFault(t, debug) })
 		})
 	}
 }

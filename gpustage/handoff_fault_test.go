@@ -46,7 +46,7 @@ func TestWhatHandoffCannotRunIsRefusedBeforeTheStart(t *testing.T) {
 }
 
 func TestFuncWithWrongTypesIsAnErrorInStreamModeToo(t *testing.T) {
-	useFuncs(t)
+	useFake(t)
 	_, err := try(t, [][]uint64{{1}}, gpustage.Of[[]uint64, []uint64](increment), func([]uint64) {})
 	assert.ErrorContains(t, err, "the function takes elements of 4 bytes, but those of []uint64 have 8")
 }
@@ -57,7 +57,7 @@ func TestHandoffRefusesADeviceThatCannotHoldAKernel(t *testing.T) {
 		"cannot map host memory": fakecuda.Attribute(driver.AttrCanMapHost, 0),
 	} {
 		t.Run(want, func(t *testing.T) {
-			useFuncs(t, attribute)
+			useFake(t, attribute)
 			_, err := pipeline.Serve(t.Context(), wordStage(increment, byFlags))
 			assert.ErrorContains(t, err, want)
 		})
@@ -65,7 +65,7 @@ func TestHandoffRefusesADeviceThatCannotHoldAKernel(t *testing.T) {
 }
 
 func TestHandoffItemTooLargeForPinnedMemoryFailsAlone(t *testing.T) {
-	useFuncs(t, fakecuda.Pinned(1<<20))
+	useFake(t, fakecuda.Pinned(1<<20))
 	s := startService(t, wordStage(increment, byFlags, onCUDA))
 	_, err := s.Call(t.Context(), make([]uint32, 1<<20))
 	require.ErrorIs(t, err, cuda.ErrOutOfMemory)
@@ -82,14 +82,14 @@ func TestHandoffNamesEachFailedDriverCallAndLeaksNothing(t *testing.T) {
 	}
 	var calls map[string]int
 	t.Run("no fault", func(t *testing.T) {
-		fake := useFuncs(t)
+		fake := useFake(t)
 		require.NoError(t, run(t))
 		calls = fake.Calls()
 	})
 	for call, times := range calls {
 		for nth := 1; nth <= min(times, 3); nth++ {
 			t.Run(fmt.Sprint(call, "/", nth), func(t *testing.T) {
-				fake := useFuncs(t, fakecuda.Delay(0))
+				fake := useFake(t, fakecuda.Delay(0))
 				fake.Fail(call, nth, driver.Unknown)
 				if err := run(t); fake.Unfired() == 0 { // how often it launches and asks depends on timing
 					assert.ErrorContains(t, err, call)

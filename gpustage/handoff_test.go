@@ -18,7 +18,6 @@ import (
 	"github.com/penstock-go/penstock/internal/fakecuda"
 	"github.com/penstock-go/penstock/internal/gputest"
 	"github.com/penstock-go/penstock/internal/handoff/handofftest"
-	"github.com/penstock-go/penstock/internal/testenv"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
 )
@@ -48,26 +47,9 @@ func evenNumbers(count, words int, parts ...gpustage.Part) pipeline.Stream[[]uin
 	return gpustage.Source[[]uint32](count, append(parts, f, onCUDA)...)
 }
 
-func useFuncs(t *testing.T, options ...fakecuda.Option) *fakecuda.Driver {
-	return handofftest.ServeAll(useFake(t, options...))
-}
-
-// withFuncs is onGPUs for the functions of handofftest.
-func withFuncs(t *testing.T, test func(t *testing.T)) {
-	t.Run("fake", func(t *testing.T) {
-		useFuncs(t)
-		test(t)
-	})
-	t.Run("GPU", func(t *testing.T) {
-		keepContext(t)
-		testenv.ReleasesBuffers(t)
-		test(t)
-	})
-}
-
 func inBothModes(t *testing.T, test func(t *testing.T, mode gpustage.Part)) {
 	for _, mode := range []gpustage.Transport{gpustage.Streams, gpustage.Handoff} {
-		t.Run(mode.String(), func(t *testing.T) { withFuncs(t, func(t *testing.T) { test(t, gpustage.Mode(mode)) }) })
+		t.Run(mode.String(), func(t *testing.T) { onGPUs(t, func(t *testing.T) { test(t, gpustage.Mode(mode)) }) })
 	}
 }
 
@@ -186,7 +168,7 @@ func TestFuncAsASourceGivesEveryItemInOrder(t *testing.T) {
 }
 
 func TestHandoffRingWaitsForASlowHostWithoutBeingResident(t *testing.T) {
-	fake := useFuncs(t)
+	fake := useFake(t)
 	var made atomic.Int32
 	handofftest.Serve(fake, "evens", func(handofftest.Item) { made.Add(1) })
 	hold := make(chan struct{})
@@ -200,7 +182,7 @@ func TestHandoffRingWaitsForASlowHostWithoutBeingResident(t *testing.T) {
 }
 
 func TestHandoffChainsWithCPUStagesAndAcks(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		var acked, nacked atomic.Int32
 		source := stage.NewSource(func(_ context.Context, out *stage.Emitter[[]uint32]) error {
 			for i := range uint32(100) {
@@ -233,7 +215,7 @@ func TestHandoffChainsWithCPUStagesAndAcks(t *testing.T) {
 }
 
 func TestHandoffAnswersEachOfManyCallers(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		s := startService(t, wordStage(increment, byFlags, onCUDA))
 		var callers sync.WaitGroup
 		for c := range 6 {
@@ -250,7 +232,7 @@ func TestHandoffAnswersEachOfManyCallers(t *testing.T) {
 }
 
 func TestHandoffRepeatedCallsSeeNewDataAndParams(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		by := gpustage.NewParam[uint32](0)
 		s := startService(t, wordStage(gpustage.Func{Kernel: funcs.Kernel("shift"), Params: by}, byFlags, onCUDA))
 		for i := range uint32(200) {
@@ -267,7 +249,7 @@ func TestHandoffRepeatedCallsSeeNewDataAndParams(t *testing.T) {
 }
 
 func TestHandoffCallerWhoLeavesDoesNotGetTheNextOneItsAnswer(t *testing.T) {
-	fake := useFuncs(t)
+	fake := useFake(t)
 	s := startService(t, wordStage(increment, byFlags, onCUDA))
 	resume := fake.Hold()
 	ctx, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
@@ -281,7 +263,7 @@ func TestHandoffCallerWhoLeavesDoesNotGetTheNextOneItsAnswer(t *testing.T) {
 }
 
 func TestHandoffResultsThatAreKeptDoNotHoldUpTheRing(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		s := startService(t, gpustage.Of[[]uint32, buffers.Slice[uint32]](increment, byFlags, onCUDA, gpustage.Slots(1)))
 		var kept []buffers.Slice[uint32]
 		for i := range uint32(10) {
@@ -297,7 +279,7 @@ func TestHandoffResultsThatAreKeptDoNotHoldUpTheRing(t *testing.T) {
 }
 
 func TestOtherPipelinesRunBesideTwoBusyHandoffStages(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		for range 2 {
 			defer keepCalling(t, startService(t, wordStage(increment, byFlags, onCUDA)))()
 		}
@@ -311,7 +293,7 @@ func TestOtherPipelinesRunBesideTwoBusyHandoffStages(t *testing.T) {
 }
 
 func TestHandoffCancelGivesEverythingBack(t *testing.T) {
-	withFuncs(t, func(t *testing.T) {
+	onGPUs(t, func(t *testing.T) {
 		var longest time.Duration
 		for i := range 20 {
 			ctx, cancel := context.WithCancel(t.Context())
@@ -333,7 +315,7 @@ func TestHandoffCancelGivesEverythingBack(t *testing.T) {
 }
 
 func TestHandoffFallsBackToTheTwin(t *testing.T) {
-	useFuncs(t, fakecuda.Devices(0))
+	useFake(t, fakecuda.Devices(0))
 	twinned, in := increment, blocks(20, 100)
 	twinned.Go = func(w *gpustage.Work) error {
 		incrementGo(gpustage.As[uint32](w.In), gpustage.As[uint32](w.Out))

@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/fakecuda"
 	"github.com/penstock-go/penstock/internal/gputest"
+	"github.com/penstock-go/penstock/internal/handoff/handofftest"
 	"github.com/penstock-go/penstock/internal/testenv"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
@@ -30,6 +31,7 @@ func useFake(t *testing.T, options ...fakecuda.Option) *fakecuda.Driver {
 	buffers.Trim()
 	fake := fakecuda.Install(t, options...)
 	serveKernels(fake)
+	handofftest.ServeAll(fake)
 	t.Cleanup(func() {
 		buffers.Trim()
 		require.Zero(t, fake.Live())

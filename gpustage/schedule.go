@@ -34,7 +34,7 @@ type schedule struct {
 	wakeAt   int // the same, for its present sleep
 	maxWait  time.Duration
 	workers  chan *job // nil if jobs are enqueued by whoever starts them
-	wake     chan struct{}
+	wake     flow.Bell
 }
 
 // A station is a GPU or the CPU.
@@ -76,7 +76,7 @@ func (e *engine) start() {
 				for j := range e.workers {
 					e.work(j)
 					e.finish(j)
-					e.signal()
+					e.wake.Ring()
 				}
 			})
 		}
@@ -94,13 +94,6 @@ func (e *engine) seal() {
 		e.node.Timers.Add(-1)
 	}
 	e.open = nil
-}
-
-func (e *engine) signal() {
-	select {
-	case e.wake <- struct{}{}:
-	default:
-	}
 }
 
 // next returns the oldest job that has not started, if it may.
@@ -160,7 +153,7 @@ func (e *engine) pump() {
 	}
 	e.pumping = false
 	if e.stopped.Load() {
-		e.signal()
+		e.wake.Ring()
 	}
 	if inline != nil {
 		e.mu.Unlock()
@@ -236,5 +229,5 @@ func (e *engine) end() {
 	e.ended = true
 	e.seal()
 	e.pump()
-	e.signal()
+	e.wake.Ring()
 }

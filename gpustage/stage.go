@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/pipeline"
 )
 
@@ -140,9 +139,7 @@ func (p *program) aboutStill(it *item) error {
 	if strings.HasSuffix(m.Source, name) {
 		name = m.Source
 	}
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		name = strconv.Quote(name)
-	}
+	name = redact.Label(name)
 	if m.Name == "" || strings.HasPrefix(it.err.Error(), name+": ") {
 		return it.err
 	}

@@ -96,7 +96,7 @@ type narrowBlur struct {
 }
 
 func launchNarrowBlur(in frame.Layout, weights []int16) func(*gpustage.Call) error {
-	const threads, rows = 256, 16 // of a block
+	const rows = 16 // BLUR_ROWS
 	radius := 3
 	if len(weights) > 2*radius+1 {
 		radius = 7
@@ -106,8 +106,7 @@ func launchNarrowBlur(in frame.Layout, weights []int16) func(*gpustage.Call) err
 		b.weights[radius-len(weights)/2+k] = int32(w)
 	}
 	dst, src := planeOf(in.Packed(), 0), planeOf(in, 0)
-	across := divideUp(dst.rowBytes(), threads-2*radius*channelsOf(in))
-	shape := coverWith(cuda.Dim{X: threads, Y: 1}, across*threads, divideUp(in.Height, rows))
+	shape := dst.strips(radius, rows)
 	return func(c *gpustage.Call) error {
 		return c.Launch(resampleModule.Kernel("blur"), shape, cuda.Value(planes(c, dst.in(c.Out.Ptr), src.in(c.In.Ptr)), b))
 	}

@@ -37,6 +37,14 @@ func (p plane) rowBytes() int { return int(p.width) * int(p.channels) }
 // pixels returns the launch with a thread for each pixel.
 func (p plane) pixels() cuda.Shape { return cover(int(p.width), int(p.height)) }
 
+// strips returns the launch whose blocks each make that many rows, with a thread for each of 256 samples
+// across. Neighbouring blocks overlap by the pixels that a window of this radius reaches.
+func (p plane) strips(radius, rows int) cuda.Shape {
+	const threads = 256
+	across := divideUp(p.rowBytes(), threads-2*radius*int(p.channels))
+	return coverWith(cuda.Dim{X: threads, Y: 1}, across*threads, divideUp(int(p.height), rows))
+}
+
 // planes starts the arguments of a launch with what most kernels take first: a result and a source.
 func planes(c *gpustage.Call, dst, src plane) *cuda.Args {
 	return cuda.Value(cuda.Value(c.Args(), dst), src)

@@ -40,9 +40,8 @@ func medianKernel(dst plane, size int) (gpustage.Kernel, cuda.Shape) {
 	if dst.channels == 4 {
 		name += "_rgba"
 	}
-	const columns, rows = 256, 32 // as in median_tile
-	across := divideUp(dst.rowBytes(), columns-(size-1)*int(dst.channels))
-	return medianModule.Kernel(name), coverWith(cuda.Dim{X: columns, Y: 1}, across*columns, divideUp(int(dst.height), rows+1-size))
+	const loaded = 32 // the rows in a Bits
+	return medianModule.Kernel(name), dst.strips(size/2, loaded+1-size)
 }
 
 func medianRows(in frame.Layout, size int) rowOp {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/ffmpeg"
 	"github.com/penstock-go/penstock/media/internal/npy"
 	"github.com/penstock-go/penstock/media/internal/planes"
@@ -58,7 +59,7 @@ func (w *mp4File) end(whole bool) error {
 		return ffmpeg.Defragment(w.Context(), dst.Name(), src.Name(), w.rate)
 	})
 	if err != nil {
-		w.Note("fragmented", fmt.Sprintf("%s is whole, but stays a fragmented mp4: %v", label(w.name()), err))
+		w.Note("fragmented", fmt.Sprintf("%s is whole, but stays a fragmented mp4: %v", redact.Label(w.name()), err))
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/still"
 	"github.com/penstock-go/penstock/pipeline"
 )
@@ -54,7 +55,7 @@ func CreatePictures(output string) pipeline.Sink[Picture] {
 	o := collect(nil)
 	t := parseTarget(output, o)
 	o.require(t.codec == "" || t.codec == still.PNG || t.codec == still.JPEG,
-		"%s: this kind of file is made of frames: use media.Decode and media.Create", label(output))
+		"%s: this kind of file is made of frames: use media.Decode and media.Create", redact.Label(output))
 	return pipeline.Sink[Picture](t.pictureSink(o))
 }
 
@@ -94,9 +95,9 @@ func parseTarget(output string, o *options) target {
 	case name == "*"+ext && ext != "":
 		t.path, t.folder, t.ext = cmp.Or(dir, "."), true, ext
 		o.require(t.codec != "" && t.codec != mp4Codec && t.codec != y4mCodec && !isMJPEG(name),
-			"%s: a folder takes *.png, *.jpg or *.npy", label(output))
+			"%s: a folder takes *.png, *.jpg or *.npy", redact.Label(output))
 	case t.codec != "" && (name[0] == '*' || strings.HasSuffix(name, "*"+ext)):
-		o.require(false, "%s: a * stands for the whole name, as in dir/*.png", label(output))
+		o.require(false, "%s: a * stands for the whole name, as in dir/*.png", redact.Label(output))
 	case t.codec == "":
 		t.folder, t.unsure = true, ext != "" && ext != name && ext != "."
 	}

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/disk"
 	"github.com/penstock-go/penstock/media/internal/still"
 )
@@ -63,7 +64,7 @@ func (out *outFile) finish(cause, err error) error {
 	switch {
 	case out.file == nil:
 		if cause == nil {
-			out.Note("empty", fmt.Sprintf("nothing came to be written, so %s is left as it was", label(out.name())))
+			out.Note("empty", fmt.Sprintf("nothing came to be written, so %s is left as it was", redact.Label(out.name())))
 		}
 		return nil
 	case cause != nil:
@@ -83,9 +84,9 @@ func (out *outFile) finish(cause, err error) error {
 	case kept == "":
 		return err
 	case err == nil:
-		return fmt.Errorf("what was written so far is kept as %s", label(kept))
+		return fmt.Errorf("what was written so far is kept as %s", redact.Label(kept))
 	}
-	return fmt.Errorf("%w; what was written so far is kept as %s", err, label(kept))
+	return fmt.Errorf("%w; what was written so far is kept as %s", err, redact.Label(kept))
 }
 
 // pictureFile writes pictures one after the other.

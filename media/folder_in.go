@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/disk"
 	"github.com/penstock-go/penstock/media/internal/still"
 )
@@ -45,11 +46,13 @@ func (s *source) planFolder(glob bool) (func(context.Context) error, error) {
 }
 
 func (s *source) passOver(path string) {
-	count, example := s.Counter("passed over").Add(1), label(filepath.Base(path))
-	if count > 1 {
-		example = "such as " + example
-	}
-	s.Note("passed over", fmt.Sprintf("passed over %s (%s): only pictures are read from a folder", plural(count, "file"), example))
+	s.CountNote("passed over", "passed over", func(count int64) string {
+		example := redact.Label(filepath.Base(path))
+		if count > 1 {
+			example = "such as " + example
+		}
+		return fmt.Sprintf("passed over %s (%s): only pictures are read from a folder", plural(count, "file"), example)
+	})
 }
 
 func (s *source) folder(ctx context.Context, paths []string) error {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/media/internal/disk"
 	"github.com/penstock-go/penstock/media/internal/still"
 )
@@ -73,8 +74,10 @@ func (w *folderWriter) write(p Picture) error {
 	}
 	got, err := w.folder.Put(name, p.Source, p.Data)
 	if err == nil && name.Stem != "" && got != name.Stem+name.Ext {
-		w.Note("renamed", fmt.Sprintf("%s got another name, since its own was taken or too long: %s is %s",
-			plural(w.Counter("renamed").Add(1), "picture"), label(name.Input), label(got)))
+		w.CountNote("renamed", "renamed", func(count int64) string {
+			return fmt.Sprintf("%s got another name, since its own was taken or too long: %s is %s",
+				plural(count, "picture"), redact.Label(name.Input), redact.Label(got))
+		})
 	}
 	return flow.Fatal(err)
 }

@@ -1,7 +1,6 @@
 package media_test
 
 import (
-	"bytes"
 	"fmt"
 	"testing"
 
@@ -142,11 +141,4 @@ func assertAlike(t *testing.T, want, got []*frame.Frame) {
 		most, _ := difference(want[i].Pix, got[i].Pix)
 		assert.LessOrEqual(t, most, 2, "%s, %v", want[i].Name, want[i].Layout)
 	}
-}
-
-func onHeap(t *testing.T, data []byte) *frame.Frame {
-	f, err := media.DecodePicture(media.Picture{Data: data})
-	require.NoError(t, err)
-	defer f.Release()
-	return &frame.Frame{Layout: f.Layout, Pix: bytes.Clone(f.Pix)}
 }

@@ -180,7 +180,7 @@ func TestNVJPEGEncodesWhatItCanAndTheCPUTheRest(t *testing.T) {
 		assert.Equal(t, 5, o.count(encodedOnGPU), o.notes())
 		assert.Contains(t, o.notes(), "4 JPEGs encoded on the CPU")
 		for i := range want {
-			a, b := onHeap(t, want[i].Data), onHeap(t, got[i].Data)
+			a, b := decoded(t, want[i].Data), decoded(t, got[i].Data)
 			require.Equal(t, a.Layout, b.Layout)
 			_, mean := difference(a.Pix, b.Pix)
 			assert.Less(t, mean, 1.0, want[i].Name)
@@ -210,7 +210,7 @@ func TestNVJPEGEncodesAnySize(t *testing.T) {
 				for i, f := range frames {
 					want, err := media.EncodeFrame(f, media.JPEG())
 					require.NoError(t, err)
-					most, _ := difference(onHeap(t, want.Data).Pix, onHeap(t, got[i].Data).Pix)
+					most, _ := difference(decoded(t, want.Data).Pix, decoded(t, got[i].Data).Pix)
 					assert.LessOrEqual(t, most, 6, f.Layout)
 				}
 			})
@@ -227,7 +227,7 @@ func TestNVJPEGEncodesAResultOfMegabytes(t *testing.T) {
 		o := execute(t, pipeline.Via(frames, media.Encode(media.JPEG(), media.Quality(100))).To(stage.ToSlice(&got)))
 		require.Equal(t, 1, o.count(encodedOnGPU), o.notes())
 		assert.Greater(t, len(got[0].Data), 1<<20)
-		_, mean := difference(noise.Pix, onHeap(t, got[0].Data).Pix)
+		_, mean := difference(noise.Pix, decoded(t, got[0].Data).Pix)
 		assert.Less(t, mean, 1.0)
 	})
 }
@@ -296,7 +296,7 @@ func TestCallsShareNVJPEGAndKeepTheirOwnErrors(t *testing.T) {
 					_, err := service.Call(t.Context(), media.Picture{Data: append(data[:len(data)-50], 0xff, 0xd9)})
 					assert.ErrorIs(t, err, media.ErrBadPicture)
 				} else if p, err := service.Call(t.Context(), media.Picture{Data: data}); assert.NoError(t, err) {
-					assert.Equal(t, 64+i, onHeap(t, p.Data).Width)
+					assert.Equal(t, 64+i, decoded(t, p.Data).Width)
 				}
 			})
 		}

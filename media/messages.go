@@ -2,19 +2,18 @@ package media
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
+	"github.com/penstock-go/penstock/internal/redact"
 )
 
 // about names the picture that an error is about, if it has a name.
 func about(m frame.Meta, err error) error {
 	switch {
 	case m.Source != "" && ofVideo(m):
-		return fmt.Errorf("%s: frame %d: %w", label(m.Source), m.Index+1, err)
+		return fmt.Errorf("%s: frame %d: %w", redact.Label(m.Source), m.Index+1, err)
 	case m.Source != "" && strings.HasSuffix(m.Source, m.Name):
 		return named(m.Source, err)
 	case m.Name != "":
@@ -28,15 +27,7 @@ func named(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", label(name), err)
-}
-
-// label keeps a name from breaking its message's line, or steering a terminal.
-func label(name string) string {
-	if strings.ContainsFunc(name, unicode.IsControl) {
-		return strconv.Quote(name)
-	}
-	return name
+	return fmt.Errorf("%s: %w", redact.Label(name), err)
 }
 
 func plural(n int64, noun string) string {

@@ -28,7 +28,7 @@ type outlet[T any] struct {
 	*flow.Feed[T]
 	queue  *flow.Queue[T] // nil until a live frame comes
 	taken  atomic.Int64
-	moved  chan struct{} // rings when a frame is taken
+	moved  flow.Bell // rings when a frame is taken
 	given  int64
 	begun  time.Time
 	stalls int
@@ -37,7 +37,7 @@ type outlet[T any] struct {
 
 // openOutlet runs produce as the node's source.
 func openOutlet[T any](n *flow.Node, produce func(context.Context, *outlet[T]) error) {
-	o := &outlet[T]{Feed: flow.NewFeed(n, flow.Output[T](n, 0), 0), moved: make(chan struct{}, 1)}
+	o := &outlet[T]{Feed: flow.NewFeed(n, flow.Output[T](n, 0), 0), moved: flow.NewBell()}
 	n.Go(func() { o.Run(func(ctx context.Context) error { return produce(ctx, o) }) }, o.end)
 }
 
@@ -64,10 +64,7 @@ func (o *outlet[T]) giveLive(ctx context.Context, v T, period time.Duration) boo
 func (o *outlet[T]) forward() {
 	for item, status := o.queue.Next(time.Time{}); status == flow.Got; item, status = o.queue.Next(time.Time{}) {
 		o.taken.Add(1)
-		select {
-		case o.moved <- struct{}{}:
-		default:
-		}
+		o.moved.Ring()
 		o.Give(item.Value, nil)
 	}
 }

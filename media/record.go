@@ -59,8 +59,10 @@ func (r *recording) Write(_ context.Context, f *frame.Frame) error {
 		}
 	}
 	if f.Width != r.layout.Width || f.Height != r.layout.Height {
-		r.Note("scaled", fmt.Sprintf("%s of another size scaled to the first size, %dx%d",
-			plural(r.Counter("scaled").Add(1), "frame"), r.layout.Width, r.layout.Height))
+		r.CountNote("scaled", "scaled", func(count int64) string {
+			return fmt.Sprintf("%s of another size scaled to the first size, %dx%d",
+				plural(count, "frame"), r.layout.Width, r.layout.Height)
+		})
 	}
 	if pixel.IsGray(r.layout.Format) && !pixel.IsGray(f.Format) {
 		r.Note("gray", "frames in colour are written in gray, as the first frame was")

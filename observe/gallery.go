@@ -45,7 +45,7 @@ func (m *Monitor) Picture() pipeline.Stage[*frame.Frame, *frame.Frame] {
 // A gallery is where the pipeline leaves frames for viewers.
 type gallery struct {
 	watched atomic.Bool
-	offered chan struct{} // holds a token if a view may have a frame
+	offered flow.Bell // has rung if a view may have a frame
 	encoder encoder
 
 	mu     sync.Mutex // The pipeline takes it, so nothing slow happens under it.
@@ -63,7 +63,7 @@ type view struct {
 }
 
 func newGallery() *gallery {
-	return &gallery{offered: make(chan struct{}, 1), encoder: encoder{turn: make(chan struct{}, 1)}, views: map[viewKey]*view{}}
+	return &gallery{offered: flow.NewBell(), encoder: encoder{turn: make(chan struct{}, 1)}, views: map[viewKey]*view{}}
 }
 
 func (g *gallery) offer(stage string, f *frame.Frame) {
@@ -99,10 +99,7 @@ func (g *gallery) offer(stage string, f *frame.Frame) {
 		f = f.Clone() // Its owner may reuse ordinary memory as soon as the frame is through.
 	}
 	v.frame, v.taken = f, now
-	select {
-	case g.offered <- struct{}{}:
-	default:
-	}
+	g.offered.Ring()
 }
 
 // enter has frames kept until a lease after leave, however long a busy machine takes to answer.

@@ -43,13 +43,3 @@ func (c *crew) dismiss() {
 	c.stop()
 	c.Wait()
 }
-
-// bell wakes one goroutine, now or when it next listens.
-type bell chan struct{}
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}

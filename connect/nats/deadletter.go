@@ -73,7 +73,7 @@ func copyHeaders(h, original natsgo.Header, room int) {
 		take(key)
 	}
 	for key := range original {
-		plainKey := !strings.ContainsFunc(key, func(r rune) bool { return r != '.' && notPlain.MatchString(string(r)) })
+		plainKey := !notPlain.MatchString(strings.ReplaceAll(key, ".", ""))
 		if plainKey && !slices.Contains(first, key) && key != objectHeader && key != failureHeader && !strings.HasPrefix(key, "Nats-") {
 			take(key)
 		}

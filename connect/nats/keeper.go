@@ -59,7 +59,7 @@ type keeper struct {
 	grave  atomic.Pointer[shelf] // the dead-letter stream
 	timers *crew
 	chores *crew // each ends by itself
-	room   bell
+	room   flow.Bell
 	ending atomic.Bool
 
 	handedBack, deadLetters *atomic.Int64
@@ -73,7 +73,7 @@ type keeper struct {
 
 func newKeeper(l *link, config jetstream.ConsumerConfig) *keeper {
 	k := &keeper{
-		link: l, config: config, reaper: reaper{shelf: l.home}, timers: newCrew(), chores: newCrew(), room: make(bell, 1),
+		link: l, config: config, reaper: reaper{shelf: l.home}, timers: newCrew(), chores: newCrew(), room: flow.NewBell(),
 		held: map[uint64]*delivery{}, handedBack: l.n.Counter("handed back"), deadLetters: l.n.Counter("dead letters"),
 	}
 	sweep := func() { _ = k.home.sweep(k.timers.ctx, orphanAge) } // The next one tries again.
@@ -121,7 +121,7 @@ func (k *keeper) extend() {
 func (k *keeper) answer(d *delivery, word []byte, finished bool) {
 	k.mu.Lock()
 	if len(k.held) >= k.maxHeld {
-		k.room.ring()
+		k.room.Ring()
 	}
 	if k.held[d.seq] == d {
 		delete(k.held, d.seq)

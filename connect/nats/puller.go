@@ -11,6 +11,8 @@ import (
 
 	natsgo "github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/penstock-go/penstock/internal/flow"
 )
 
 const (
@@ -35,7 +37,7 @@ type puller[T any] struct {
 	inbox   string
 	sub     *natsgo.Subscription
 	closed  chan struct{} // once sub has delivered its last
-	arrived bell
+	arrived flow.Bell
 
 	// Under the keeper's lock:
 	waiting     []*decoded[T]
@@ -59,7 +61,7 @@ func newPuller[T any](l *link, prepare func(*decoded[T])) (*puller[T], error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &puller[T]{keeper: newKeeper(l, config), prepare: prepare, inbox: l.conn.NewInbox() + ".", closed: make(chan struct{}), arrived: make(bell, 1)}
+	p := &puller[T]{keeper: newKeeper(l, config), prepare: prepare, inbox: l.conn.NewInbox() + ".", closed: make(chan struct{}), arrived: flow.NewBell()}
 	if p.sub, err = l.conn.Subscribe(p.inbox+"*", p.receive); err != nil {
 		return nil, err
 	}
@@ -171,7 +173,7 @@ func (p *puller[T]) receive(m *natsgo.Msg) {
 	defer p.mu.Unlock()
 	p.heard, p.asked, p.lastMessage, p.trouble, p.heavy = d.extended, d.extended, d.extended, nil, d.heavy()
 	if p.owed = max(0, p.owed-1); p.owed == 0 {
-		p.room.ring()
+		p.room.Ring()
 	}
 	switch first := p.held[d.seq]; {
 	case p.stopped:
@@ -183,7 +185,7 @@ func (p *puller[T]) receive(m *natsgo.Msg) {
 		if p.waiting = append(p.waiting, &decoded[T]{delivery: d}); len(p.waiting) <= mostHeavy {
 			p.prepare(p.waiting[len(p.waiting)-1])
 		}
-		p.arrived.ring()
+		p.arrived.Ring()
 	}
 }
 
@@ -201,7 +203,7 @@ func (p *puller[T]) status(m *natsgo.Msg) {
 		fallthrough
 	case code == "404", code == "408", text == "Batch Completed":
 		p.heard, p.trouble = time.Now(), nil
-		p.room.ring()
+		p.room.Ring()
 	default: // The next beat asks again.
 		p.trouble = errors.New(strings.ToLower(cmp.Or(text, "the consumer does not answer")))
 	}
@@ -218,7 +220,7 @@ func (p *puller[T]) next(ctx context.Context) *decoded[T] {
 				p.prepare(p.waiting[mostHeavy-1])
 			}
 			if p.owed == 0 {
-				p.room.ring()
+				p.room.Ring()
 			}
 			p.mu.Unlock()
 			return w

@@ -98,7 +98,6 @@ func (r *reorderer) add(item flow.Item[*frame.Frame], now time.Time) {
 		return
 	}
 	l.held, l.latest = slices.Insert(l.held, at, heldFrame{item, now.Add(r.wait)}), now
-	r.release(l, 0)
 	r.release(l, len(l.held)-r.window)
 }
 

@@ -42,7 +42,7 @@ func Sink[T any](at Endpoint, codec Codec[T], opts ...Option) pipeline.Sink[T] {
 		}
 		p := &publisher[T]{
 			link: l, done: done, acked: n.Acked(), run: rand.Text(), inbox: l.conn.NewInbox() + ".",
-			pending: map[uint64]*outgoing[T]{}, room: make(bell, 1), ended: make(chan struct{}), tidying: newCrew(),
+			pending: map[uint64]*outgoing[T]{}, room: flow.NewBell(), ended: make(chan struct{}), tidying: newCrew(),
 			duplicates: n.Counter("duplicates"), resent: n.Counter("resent"), objects: n.Counter("objects"),
 		}
 		p.caller = flow.NewCaller(n, func(_ context.Context, v T) (Message, error) { return codec.Encode(v) })
@@ -64,7 +64,7 @@ type publisher[T any] struct {
 	run     string // the stem of ids that derive from no input
 	inbox   string
 	count   uint64
-	room    bell
+	room    flow.Bell
 	ended   chan struct{}
 	tidying *crew
 
@@ -184,7 +184,7 @@ func (p *publisher[T]) answered(reply *natsgo.Msg) {
 		return
 	}
 	defer p.settling.Done()
-	p.room.ring()
+	p.room.Ring()
 	if ack.Duplicate {
 		p.duplicate(o, ack.Sequence)
 	}

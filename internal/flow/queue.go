@@ -51,8 +51,8 @@ type Queue[T any] struct {
 	capacity int
 	chunk    int // how many the reader takes at once
 	overflow Overflow
-	filled   bell
-	emptied  bell
+	filled   Bell
+	emptied  Bell
 	stalled  func() // called now and then while a writer waits
 
 	mu      sync.Mutex
@@ -71,7 +71,7 @@ type Queue[T any] struct {
 
 // NewQueue returns a queue of node n. Its reader must call Abandon when it stops reading.
 func NewQueue[T any](n *Node, capacity int, overflow Overflow) *Queue[T] {
-	q := &Queue[T]{guard: NewGuard[T](n), capacity: capacity, chunk: 1, overflow: overflow, filled: newBell(), emptied: newBell(), readCtx: n.ctx}
+	q := &Queue[T]{guard: NewGuard[T](n), capacity: capacity, chunk: 1, overflow: overflow, filled: NewBell(), emptied: NewBell(), readCtx: n.ctx}
 	if overflow == Block { // What the reader has taken could no longer be dropped for something newer.
 		q.chunk = max(1, capacity/2)
 	}
@@ -109,7 +109,7 @@ func (q *Queue[T]) put(writer *Meter, v T, t *Ticket) {
 	q.asleep = false
 	q.mu.Unlock()
 	if wake {
-		q.filled.ring()
+		q.filled.Ring()
 	}
 	if full && q.overflow == DropOldest {
 		q.guard.Drop(shed.Value, shed.Ticket)
@@ -135,7 +135,7 @@ func (q *Queue[T]) awaitRoom(writer *Meter) bool {
 		q.mu.Lock()
 	}
 	if q.writers--; q.writers > 0 && (q.closed || q.items.count+q.held+1 < q.capacity) {
-		q.emptied.ring()
+		q.emptied.Ring()
 	}
 	writer.Blocked.Add(int64(time.Since(start)))
 	return !q.closed && !n.Stopped()
@@ -152,8 +152,8 @@ func (q *Queue[T]) shut(discard bool) {
 		left, q.items = q.items, left
 	}
 	q.mu.Unlock()
-	q.filled.ring()
-	q.emptied.ring()
+	q.filled.Ring()
+	q.emptied.Ring()
 	for left.count > 0 {
 		item := left.pop()
 		q.guard.Discard(item.Value, item.Ticket)
@@ -203,7 +203,7 @@ func (q *Queue[T]) take() Status {
 	closed, wake := q.closed, q.writers > 0
 	q.mu.Unlock()
 	if wake {
-		q.emptied.ring()
+		q.emptied.Ring()
 	}
 	switch {
 	case len(q.taken) > 0:

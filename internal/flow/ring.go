@@ -26,15 +26,3 @@ func (r *ring[T]) pop() T {
 	r.count--
 	return v
 }
-
-// A bell wakes one waiter, or the next to come.
-type bell chan struct{}
-
-func newBell() bell { return make(bell, 1) }
-
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}

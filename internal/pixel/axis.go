@@ -107,8 +107,8 @@ func FilterAxis(size int, weights []int16, shift int) Axis {
 	return a
 }
 
-// newAxis makes n sums over size samples. It asks for each twice rather than keep them, which would make
-// five times the garbage whenever the size of frames changes.
+// newAxis makes n sums over size samples. It asks for each twice rather than keep them, which would be
+// most of the garbage whenever the size of frames changes.
 func newAxis(n, size int, sumOf func(i int) (start int, weights []float64)) Axis {
 	a := Axis{Shift: 14, Start: make([]int32, n)}
 	largest := 0.0

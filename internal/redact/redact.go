@@ -1,9 +1,11 @@
-// Package redact hides the passwords of URLs that stand anywhere in a text.
+// Package redact hides the passwords of URLs that stand anywhere in a text, and makes names safe to show.
 package redact
 
 import (
 	"regexp"
+	"strconv"
 	"strings"
+	"unicode"
 )
 
 // People do not escape what they type, so url.Parse is of no use: a password may hold @, /, # or a space. It
@@ -20,4 +22,12 @@ func Text(s string) string {
 		return s
 	}
 	return query.ReplaceAllString(userinfo.ReplaceAllString(s, "$1:xxxxx@"), "${1}xxxxx")
+}
+
+// Label keeps a name from breaking its message's line, or steering a terminal.
+func Label(name string) string {
+	if strings.ContainsFunc(name, unicode.IsControl) {
+		return strconv.Quote(name)
+	}
+	return name
 }

@@ -109,13 +109,7 @@ var errUnannounced = errors.New("ffmpeg wrote a frame that its log does not desc
 func (d *Decoder) Next() (*frame.Frame, error) {
 	a, ok := d.announcement()
 	if !ok {
-		err := d.end()
-		if errors.Is(err, io.EOF) {
-			if n, _ := d.pixels.Read(make([]byte, 1)); n > 0 {
-				err = errUnannounced
-			}
-		}
-		return nil, err
+		return nil, d.end()
 	}
 	if a.gap {
 		return nil, errUnannounced
@@ -186,6 +180,9 @@ func (d *Decoder) end() error {
 		return err
 	case d.report.endedBadly():
 		return fmt.Errorf("the video is truncated or damaged at its end, after %d frames%s", d.report.frames, tail)
+	}
+	if unread, _ := d.pixels.Read(make([]byte, 1)); unread > 0 {
+		return errUnannounced
 	}
 	return io.EOF
 }
