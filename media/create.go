@@ -34,6 +34,9 @@ import (
 // once the new one is whole. A video that an error or a cancel cuts short is kept as x.partial.mp4, and the
 // run's error names it.
 //
+// If the output is the input's own folder, a file there that no earlier run wrote is replaced like any older file. But if the
+// run reads a tree, has [Resume], reads HEIC or AVIF, or writes WebP or AVIF, then the file stays and the input fails.
+//
 // A single file confirms its items only at the end, so it cannot follow a source that waits for acks. A
 // folder then confirms each picture once it is synced to disk.
 //

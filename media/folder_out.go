@@ -79,13 +79,20 @@ func (w *folderWriter) write(p Picture) error {
 		return flow.Fatal(err)
 	}
 	if w.acked {
+		if err := w.checkBeside(name.Stem+name.Ext, p); err != nil {
+			return err
+		}
 		err := w.folder.PutForGood(name, p.Index, p.Source, identity(p, w.id), p.Data)
 		if errors.Is(err, disk.ErrInput) {
 			return err // It is this message's fault, and must not stop each worker in turn.
 		}
 		return flow.Fatal(err)
 	}
-	got, err := w.folder.Put(name, p.Source, p.Data)
+	got := w.folder.Take(name)
+	if err := w.checkBeside(got, p); err != nil {
+		return err
+	}
+	err := w.folder.Write(got, p.Source, p.Data)
 	if err == nil {
 		noteRenamed(w.node, name, got)
 	}

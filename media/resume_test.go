@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
+	"github.com/penstock-go/penstock/internal/disk"
 	"github.com/penstock-go/penstock/kernels"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
@@ -271,7 +272,56 @@ func TestAResultBesideItsInputReplacesOnlyAnEarlierResult(t *testing.T) {
 		assert.Contains(t, o.failed[0], "a.jpg: it lies among the inputs")
 		assert.Equal(t, map[string]int{"s/a.png": 1, "s/a.jpg": 2, "s/b.png": width, "s/b.jpg": width}, widthsIn(t, dir))
 	}
-	assert.ErrorContains(t, convert(t, dir+"/**/b.png", dir+"/*.jpg").err, "no journal says")
+	assert.ErrorContains(t, convert(t, dir+"/**/a.png", dir+"/*.jpg").err, "is not known as a result")
+}
+
+func TestAFlatGlobSparesTheJPEGBesideAHEIC(t *testing.T) {
+	needLibraries(t)
+	dir, own := t.TempDir(), jpegOf(t, flat(9, 1, red))
+	put(t, dir, "a.heic", fixture(t, "phone.heic"))
+	put(t, dir, "b.heic", fixture(t, "phone.heic"))
+	put(t, dir, "a.jpg", own)
+	for range 2 {
+		o := convert(t, dir+"/*.heic", dir+"/*.jpg", media.KeepGoing())
+		require.NoError(t, o.err)
+		require.Len(t, o.failed, 1)
+		assert.Contains(t, o.failed[0], "a.jpg: it lies among the inputs")
+		// A file system without marks is left with the same bytes and nothing else.
+		result := content(t, dir, "b.jpg")
+		require.NoError(t, os.Remove(dir+"/b.jpg"))
+		put(t, dir, "b.jpg", result)
+	}
+	assert.ErrorContains(t, convert(t, dir+"/a.heic", dir+"/*.jpg").err, "is not replaced")
+	assert.ErrorContains(t, convert(t, dir, dir+"/*.jpg").err, "also an input")
+	assert.Equal(t, own, content(t, dir, "a.jpg"))
+
+	elsewhere := t.TempDir()
+	put(t, elsewhere, "a.jpg", own)
+	require.NoError(t, convert(t, dir+"/*.heic", elsewhere+"/*.jpg").err)
+	assert.NotEqual(t, own, content(t, elsewhere, "a.jpg"))
+}
+
+func TestAMarkedResultBesideItsInputIsReplacedWithOrWithoutResume(t *testing.T) {
+	needLibraries(t)
+	dir := folderOf(t, "a.png", "b.png")
+	require.NoError(t, convert(t, dir+"/*.png", dir+"/*.webp").err)
+	if !disk.IsResultOf(dir+"/a.webp", "a.png") {
+		t.Skip("this file system keeps no extended attributes")
+	}
+	for i, opts := range [][]media.Option{nil, {media.Resume("")}, nil} {
+		put(t, dir, "a.png", pngOf(t, flat(10+i, 1, red)))
+		require.NoError(t, convert(t, dir+"/*.png", dir+"/*.webp", opts...).err)
+		assert.Equal(t, 10+i, openOne(t, dir+"/a.webp").Width)
+	}
+	require.NoError(t, os.Rename(dir+"/b.webp", dir+"/a.webp"))
+	assert.ErrorContains(t, convert(t, dir+"/*.png", dir+"/*.webp").err, "is not replaced", "it is the result of another input")
+}
+
+func TestACommandOfTheFirstReleaseStillReplacesItsUnmarkedResults(t *testing.T) {
+	dir := folderOf(t, "a.png", "b.png")
+	put(t, dir, "a.jpg", jpegOf(t, flat(9, 1, red)))
+	require.NoError(t, convert(t, dir+"/*.png", dir+"/*.jpg").err)
+	assert.Equal(t, openOne(t, dir+"/a.png").Width, openOne(t, dir+"/a.jpg").Width)
 }
 
 func TestAVideoBesideItsInputDoesNotReplaceAnother(t *testing.T) {

@@ -21,14 +21,12 @@ import (
 var (
 	errOtherOutput = errors.New("it is the output folder of another sink: choose outputs that do not lie within each other")
 	errTwinFolder  = errors.New("the output cannot tell these two folders apart: rename one of them")
-	errNotOurs     = errors.New("it lies among the inputs, and no journal says that an earlier run wrote it, so it is not replaced: " +
-		"move it away, or choose another output folder")
 )
 
 // blame returns the error of a write as one that ends the run, unless it concerns only one file or one folder.
 func blame(err error) error {
 	local := []error{
-		disk.ErrLink, errOtherOutput, errTwinFolder, errNotOurs,
+		disk.ErrLink, errOtherOutput, errTwinFolder, errNotAResult,
 		syscall.ENAMETOOLONG, syscall.EINVAL, syscall.EILSEQ, // The output's file system does not take the name.
 	}
 	if slices.ContainsFunc(local, func(kind error) bool { return errors.Is(err, kind) }) {
@@ -165,8 +163,9 @@ func (f *treeFile) place(sink *target, want disk.Name) (*disk.Folder, string, er
 	name := mirror.Take(want)
 	output := journal.Output{Sink: slices.Index(t.sinks, sink), Name: name}
 	// An input of that name is left to the ledger, which ends the run.
-	if path := mirror.Path(name); !folder.written[output] && exists(path) && t.isRoot(sink) && !t.wouldRead(path) {
-		return nil, "", named(path, errNotOurs)
+	path := mirror.Path(name)
+	if !folder.written[output] && exists(path) && t.isRoot(sink) && !t.wouldRead(path) && !disk.IsResultOf(path, f.path) {
+		return nil, "", named(path, errNotAResult)
 	}
 	if output.Sink >= 0 {
 		folder.mu.Lock()

@@ -159,7 +159,7 @@ func (t *tree) video(ctx context.Context, file *treeFile) error {
 			return fmt.Sprintf("the run was stopped during %s, such as %s, which must be done again from the start", plural(count, "video"), redact.Label(file.path))
 		})
 		return nil
-	case !t.keepGoing || !end.Opened && !errors.Is(end.Err, errNotOurs) || !inStage || failsEveryVideo(end.Err):
+	case !t.keepGoing || !end.Opened && !errors.Is(end.Err, errNotAResult) || !inStage || failsEveryVideo(end.Err):
 		return end.Err
 	default:
 		t.node.ItemFailed(failure, true)

@@ -44,12 +44,6 @@ func (f *Folder) Check() error {
 	return nil
 }
 
-// Put writes a picture that comes once, and returns the name that it got.
-func (f *Folder) Put(want Name, source string, data []byte) (string, error) {
-	name := f.Take(want)
-	return name, f.Write(name, source, data)
-}
-
 // Take returns a name that nothing else in the folder gets in this run.
 func (f *Folder) Take(want Name) string {
 	f.ledger.mu.Lock()
@@ -62,13 +56,16 @@ func (f *Folder) Write(name, source string, data []byte) error {
 	path := Join(f.dir, name)
 	err := f.ledger.Check(path, source)
 	if err == nil {
-		err = f.write(data, false, func(tmp string) error { return os.Rename(tmp, path) })
+		err = f.write(source, data, false, func(tmp string) error { return os.Rename(tmp, path) })
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", path, Bare(err))
 	}
 	return nil
 }
+
+// ownerAttribute holds a digest of the identity that PutForGood has written a file for.
+const ownerAttribute = "user.penstock.input"
 
 // PutForGood writes a picture that may come again, to this process or to another, and returns once it would
 // outlive a power cut. The same identity always replaces its own file and never that of another.
@@ -84,8 +81,8 @@ func (f *Folder) PutForGood(want Name, index int, source, identity string, data 
 	path, spare := Join(f.dir, fit(want.Stem, want.Ext)), Join(f.dir, fit(want.Stem, "-"+owner+want.Ext))
 	err := f.ledger.Check(path, source)
 	if err == nil {
-		err = f.write(data, true, func(tmp string) error {
-			if _, err := os.Lstat(spare); err == nil || !setOwner(tmp, owner) {
+		err = f.write(source, data, true, func(tmp string) error {
+			if _, err := os.Lstat(spare); err == nil || !setAttribute(tmp, ownerAttribute, owner) {
 				return os.Rename(tmp, spare)
 			}
 			return publish(tmp, path, spare, owner)
@@ -106,14 +103,14 @@ func publish(tmp, path, spare, owner string) error {
 	if err == nil {
 		return os.Remove(tmp)
 	}
-	if other := ownerOf(path); errors.Is(err, fs.ErrExist) && (other == owner || other == "") {
+	if other := attribute(path, ownerAttribute); errors.Is(err, fs.ErrExist) && (other == owner || other == "") {
 		return os.Rename(tmp, path)
 	}
 	return os.Rename(tmp, spare)
 }
 
 // write puts data in a hidden file for place to move, and removes that if anything fails.
-func (f *Folder) write(data []byte, sync bool, place func(tmp string) error) error {
+func (f *Folder) write(source string, data []byte, sync bool, place func(tmp string) error) error {
 	tmp, err := createHidden(f.dir)
 	if err != nil {
 		return cmp.Or(f.Check(), err)
@@ -125,6 +122,7 @@ func (f *Folder) write(data []byte, sync bool, place func(tmp string) error) err
 		err = closed
 	}
 	if err == nil {
+		f.mark(tmp.Name(), source)
 		err = place(tmp.Name())
 	}
 	if err != nil {
