@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/media"
 )
 
@@ -118,4 +119,21 @@ func decodeFrame(m Message) (*frame.Frame, error) {
 	f.Meta = meta
 	copy(f.Pix, m.Body)
 	return f, nil
+}
+
+// withSRGB makes a decoder of frames convert them to sRGB if a later op needs that, as the decoder of files does.
+func withSRGB[T any](n *flow.Node, decode decoder[T]) decoder[T] {
+	frames, ok := any(decode).(decoder[*frame.Frame])
+	if !ok || !slices.ContainsFunc(n.LaterGPUs(), func(gpu *flow.GPU) bool { return gpu.Hints.SRGB }) {
+		return decode
+	}
+	converting := func(d *delivery, body []byte) (*frame.Frame, error) {
+		f, err := frames(d, body)
+		if err != nil || f == nil || f.Profile == "" {
+			return f, err
+		}
+		defer f.Release()
+		return media.ToSRGB(f), nil
+	}
+	return any(decoder[*frame.Frame](converting)).(decoder[T])
 }

@@ -17,8 +17,10 @@ import (
 
 	"github.com/penstock-go/penstock/connect/nats"
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/colour"
 	"github.com/penstock-go/penstock/internal/testkit/testenv"
+	"github.com/penstock-go/penstock/kernels"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
@@ -79,6 +81,28 @@ func TestAFrameWithALargeProfileIsSentInSRGBAndWithoutEXIF(t *testing.T) {
 	assert.InDeltaSlice(t, []byte{233, 57, 46}, m.Body, 1)
 	assert.NotContains(t, m.Fields.Encode(), "profile")
 	assert.NotContains(t, m.Fields.Encode(), "place")
+}
+
+func TestAnOpThatNeedsSRGBGetsItFromFramesAndFromPictures(t *testing.T) {
+	testenv.ReleasesBuffers(t)
+	s := smallSite(t)
+	f := &frame.Frame{Layout: frame.Layout{Format: frame.RGB, Width: 1, Height: 1}, Pix: []byte{201, 60, 50}}
+	f.Profile = colour.AdobeRGB()
+	picture, err := media.EncodeFrame(f, media.PNG())
+	require.NoError(t, err)
+	for through, want := range map[frame.Format][]byte{frame.RGBFloat32: {233, 57, 46}, frame.RGBA: f.Pix} {
+		send(s, s.in, nats.Frames(), f)
+		send(s, s.in, nats.Pictures(), picture)
+		thereAndBack := gpustage.New(kernels.Convert(through), kernels.Convert(frame.RGB))
+		var got []*frame.Frame
+		s.run(nats.Source(s.in, nats.Frames(), never).Via(stage.Take[*frame.Frame](2)).Via(thereAndBack).To(stage.ToSlice(&got)))
+		require.Len(t, got, 2)
+		for _, result := range got {
+			assert.InDeltaSlice(t, want, result.Row(0, 0), 1, through)
+			assert.Equal(t, through == frame.RGBA, result.Profile != "", through)
+			result.Release()
+		}
+	}
 }
 
 func TestFramesOfEveryFormatKeepTheirPixelsAndReturnTheirBuffers(t *testing.T) {

@@ -65,7 +65,7 @@ func newSource[T any](at Endpoint, codec decoder[T], opts []Option) pipeline.Str
 		if err != nil {
 			return nil, err
 		}
-		src := &source[T]{codec: codec, decoding: newTasks(), readAhead: semaphore.NewWeighted(maxObjectBytes), redelivered: n.Counter("redelivered")}
+		src := &source[T]{codec: withSRGB(n, codec), decoding: newTasks(), readAhead: semaphore.NewWeighted(maxObjectBytes), redelivered: n.Counter("redelivered")}
 		if src.puller, err = newPuller(l, src.prepare); err != nil {
 			return nil, err
 		}
