@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -13,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/bench/internal/gauge"
 	"github.com/penstock-go/penstock/internal/testkit/rtsptest"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/media/camera"
@@ -128,10 +130,11 @@ func measureFaults(ctx context.Context, s settings) error {
 
 	end := time.Now().Add(s.length)
 	group, running := errgroup.WithContext(ctx)
-	var readings []gauges
-	group.Go(func() (err error) {
-		readings, err = readGauges(running, server, s.length)
-		return err
+	meter := gauge.Open(os.Stdout, s.device)
+	defer meter.Close()
+	meter.Children = server.children
+	group.Go(func() error {
+		return meter.Watch(running, s.length, func() string { return fmt.Sprint(w.of("healthy").frames, " frames of a healthy camera") })
 	})
 	for i, c := range subjects {
 		group.Go(func() error { return c.harass(running, w, end, rand.New(rand.NewPCG(1, uint64(i)))) })
@@ -139,8 +142,7 @@ func measureFaults(ctx context.Context, s settings) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	var missed misses
-	checkFlat(&missed, readings)
+	missed := misses{meter.Check(gauge.UsualGrowth())}
 	return errors.Join(checkSubjects(ctx, &missed, subjects, server, w, s.folder), errors.Join(missed...))
 }
 

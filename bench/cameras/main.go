@@ -3,8 +3,9 @@
 //	go run ./bench/cameras faults                  # 16 cameras for 10 minutes, 12 of them with faults
 //	go run ./bench/cameras record -video clip.mp4  # 32 cameras recorded, beside 32 ffmpeg processes
 //	go run ./bench/cameras load -video clip.mp4    # 128 cameras recorded and through motion
+//	go run ./bench/cameras soak -video clip.mp4 -model yolox.onnx  # a pipeline file, reloaded for 30 minutes
 //
-// Each prints its figures, and fails if it misses its target. With a GPU, load needs no ffmpeg.
+// Each prints its figures, and fails if it misses its target. With a GPU, load and soak need no ffmpeg.
 package main
 
 import (
@@ -26,6 +27,9 @@ type settings struct {
 	length  time.Duration
 	device  gpustage.Target
 	cores   float64
+	model   string
+	detect  int    // The model looks at every nth frame.
+	cycles  int    // of reloads, for each reading
 	folder  string // empty, and deleted afterwards
 }
 
@@ -39,7 +43,7 @@ func main() {
 	}
 }
 
-var errUsage = errors.New("the first argument must be faults, record or load")
+var errUsage = errors.New("the first argument must be faults, record, load or soak")
 
 func run(ctx context.Context, args []string) (err error) {
 	if len(args) == 0 {
@@ -59,6 +63,11 @@ func run(ctx context.Context, args []string) (err error) {
 	case "load":
 		measure, cameras = measureLoad, 128
 		flags.Float64Var(&s.cores, "cores", 4, "the most cores that it may take")
+	case "soak":
+		measure, cameras, length = measureSoak, 4, 30*time.Minute
+		flags.StringVar(&s.model, "model", "", "a YOLOX model")
+		flags.IntVar(&s.detect, "detect", 20, "the model looks at every nth frame of each camera")
+		flags.IntVar(&s.cycles, "cycles", 1, "how many cycles of reloads each tenth of the run has")
 	default:
 		return errUsage
 	}

@@ -18,9 +18,13 @@ type recording struct {
 }
 
 // readRecording fails if a segment does not start with a key frame.
-func readRecording(folder string) (r recording, err error) {
-	const videoTrack, sizeField = 1, 4
+func readRecording(folder string) (recording, error) {
 	paths, _ := filepath.Glob(filepath.Join(folder, "*.mp4"))
+	return readSegments(paths...)
+}
+
+func readSegments(paths ...string) (r recording, err error) {
+	const videoTrack, sizeField = 1, 4
 	for _, path := range paths {
 		data, err := os.ReadFile(path)
 		if err != nil {
@@ -55,10 +59,15 @@ func (r recording) loops(clip string) error {
 	if err != nil {
 		return err
 	}
+	return r.continues(m, 0)
+}
+
+// continues is like loops, for a part of a recording that has so many frames before it.
+func (r recording) continues(m *rtsptest.Media, before int) error {
 	for i, sample := range r.video {
-		sent := m.Video[i%len(m.Video)].Data
+		sent := m.Video[(before+i)%len(m.Video)].Data
 		if slice := sent[bytes.LastIndex(sent, []byte{0, 0, 1})+3:]; !bytes.HasSuffix(sample, slice) {
-			return fmt.Errorf("frame %d of the recording is not the one that was sent", i)
+			return fmt.Errorf("frame %d of the recording is not the one that was sent", before+i)
 		}
 	}
 	return nil

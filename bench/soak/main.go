@@ -22,11 +22,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-go/penstock/bench/internal/gauge"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/videoload"
 )
-
-const readings = 10
 
 func main() {
 	length := flag.Duration("for", 5*time.Minute, "how long to run")
@@ -57,20 +56,20 @@ func soak(ctx context.Context, log io.Writer, device gpustage.Target, length tim
 	if err != nil {
 		return err
 	}
-	var all []reading
+	meter := gauge.Open(log, device)
+	defer meter.Close()
 	g, ctx := errgroup.WithContext(ctx)
 	over, end := context.WithCancel(ctx)
 	g.Go(func() error { return w.run(over, 0, false) })
 	g.Go(func() error { return w.churn(over) })
 	g.Go(func() error {
 		defer end()
-		all, err = watch(over, log, device, length, func() string {
+		return meter.Watch(over, length, func() string {
 			return fmt.Sprintf("%d frames, %d runs", w.frames.Load(), w.runs.Load())
 		})
-		return err
 	})
 	if err := g.Wait(); err != nil {
 		return err
 	}
-	return checkFlat(log, all, usualGrowth)
+	return meter.Check(gauge.UsualGrowth())
 }

@@ -7,15 +7,12 @@ import (
 	"io"
 	"time"
 
+	"github.com/penstock-go/penstock/bench/internal/gauge"
 	"github.com/penstock-go/penstock/internal/videoload"
 )
 
 // longestWarmUp is how long the readers get to create their decoders and catch up.
 const longestWarmUp = 30 * time.Second
-
-// videoGrowth is strict about device memory. The decoders take gigabytes of it, and a tenth of that would
-// hide a leak.
-var videoGrowth = reading{0.1, 0.1, 0.1, 0.02, 0.1}
 
 // soakVideo plays the clip on paced readers. Its time starts once they are warm.
 func soakVideo(ctx context.Context, log io.Writer, config videoload.Config, length time.Duration) error {
@@ -41,8 +38,10 @@ func soakVideo(ctx context.Context, log io.Writer, config videoload.Config, leng
 		fmt.Fprintln(log, note)
 	}
 
+	meter := gauge.Open(log, config.Device)
+	defer meter.Close()
 	dropped := []int64{load.Dropped()} // at the start, and after each reading
-	all, err := watch(ctx, log, config.Device, length, func() string {
+	err = meter.Watch(ctx, length, func() string {
 		dropped = append(dropped, load.Dropped())
 		return fmt.Sprintf("%d frames, %d dropped", load.Frames(), dropped[len(dropped)-1])
 	})
@@ -51,5 +50,7 @@ func soakVideo(ctx context.Context, log io.Writer, config videoload.Config, leng
 	}
 	start, half, end := dropped[0], dropped[len(dropped)/2], dropped[len(dropped)-1]
 	fmt.Fprintf(log, "frames dropped: %d while warming up, %d in the first half, %d in the second\n", start, half-start, end-half)
-	return checkFlat(log, all, videoGrowth)
+	allowed := gauge.UsualGrowth()
+	allowed[gauge.Device] = 0.02 // The decoders take gigabytes, and a tenth of that would hide a leak.
+	return meter.Check(allowed)
 }
