@@ -33,7 +33,7 @@ type Library struct {
 
 // Open loads a library. The error is [ErrMissing], unless this build cannot load libraries at all.
 func Open(files Files) (*Library, error) {
-	if err := errLeftOut(); err != nil {
+	if err := Unsupported(); err != nil {
 		return nil, err
 	}
 	for _, path := range files.paths() {
@@ -42,6 +42,16 @@ func Open(files Files) (*Library, error) {
 		}
 	}
 	return nil, ErrMissing
+}
+
+// Address loads the library at path, and returns the address of one of its functions, for [Call]. A path without a
+// folder is left to the system's loader.
+func Address(path, function string) (uintptr, error) {
+	handle, err := open(path)
+	if err != nil {
+		return 0, err
+	}
+	return symbol(handle, function)
 }
 
 // Bind makes *fn call the C function of that name. If there is none, [Library.Err] says so.

@@ -2,12 +2,20 @@
 
 package dynlib
 
-import "golang.org/x/sys/windows"
+import (
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+)
 
 // open looks beside the program and in the system's folders. It leaves out the current folder, which may be one of
-// downloaded photos.
+// downloaded photos. A library with a whole path may have those that it needs in its own folder.
 func open(path string) (uintptr, error) {
-	library, err := windows.LoadLibraryEx(path, 0, windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+	var search uintptr = windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS
+	if filepath.IsAbs(path) {
+		search |= windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
+	}
+	library, err := windows.LoadLibraryEx(path, 0, search)
 	return uintptr(library), err
 }
 

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/penstock-go/penstock/internal/driver"
+	"github.com/penstock-go/penstock/internal/dynlib"
 )
 
 // A function is a position in OrtApi, the table of onnxruntime_c_api.h. Releases only add to its end.
@@ -72,18 +73,18 @@ type api [numFunctions]uintptr
 //
 //go:uintptrescapes
 func (a *api) call(fn function, args ...uintptr) error {
-	status := callC(a[fn], args...)
+	status := dynlib.Call(a[fn], args...)
 	if status == 0 {
 		return nil
 	}
 	defer a.release(releaseStatus, status)
-	return &Error{Message: driver.GoString(pointer[byte](callC(a[getErrorMessage], status)))}
+	return &Error{Message: driver.GoString(pointer[byte](dynlib.Call(a[getErrorMessage], status)))}
 }
 
 // release frees an object, which may be 0.
 func (a *api) release(fn function, object uintptr) {
 	if object != 0 {
-		callC(a[fn], object)
+		dynlib.Call(a[fn], object)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"unsafe"
 
 	"github.com/penstock-go/penstock/internal/driver"
+	"github.com/penstock-go/penstock/internal/dynlib"
 )
 
 // PathVariable is the environment variable that holds the library's path.
@@ -44,8 +45,8 @@ var loaded = struct {
 // Load returns the library that [PathVariable] names, or else the first that works of those in the usual places.
 // Its error says how to get one.
 func Load() (*Library, error) {
-	if err := errLeftOut(); err != nil {
-		return nil, err
+	if err := dynlib.Unsupported(); err != nil {
+		return nil, fmt.Errorf("ONNX Runtime cannot be loaded: %w", err)
 	}
 	if path := os.Getenv(PathVariable); path != "" {
 		lib, err := loadFirst(inFolder(path))
@@ -69,7 +70,7 @@ func loadFirst(paths []string) (lib *Library, first error) {
 		if lib := loaded.byPath[path]; lib != nil {
 			return lib, nil
 		}
-		entry, err := findSymbol(path, "OrtGetApiBase")
+		entry, err := dynlib.Address(path, "OrtGetApiBase")
 		if err != nil {
 			if filepath.IsAbs(path) {
 				first = cmp.Or(first, fmt.Errorf("%s cannot be loaded as ONNX Runtime (%w)", path, err))
@@ -130,7 +131,12 @@ func usualPlaces() (paths []string) {
 	}
 	switch runtime.GOOS {
 	case "windows":
-		return append(paths, "onnxruntime.dll")
+		for _, folder := range filepath.SplitList(os.Getenv("PATH")) {
+			if filepath.IsAbs(folder) {
+				paths = append(paths, inFolder(folder)...)
+			}
+		}
+		return paths
 	case "darwin":
 		return slices.Concat(paths, inFolder("/opt/homebrew/lib"), inFolder("/usr/local/lib"))
 	}
@@ -140,10 +146,10 @@ func usualPlaces() (paths []string) {
 
 // start checks the library's version, and makes its environment.
 func start(path string, getAPIBase uintptr) (*Library, error) {
-	base := pointer[struct{ getAPI, getVersion uintptr }](callC(getAPIBase))
-	lib := &Library{Path: path, Version: driver.GoString(pointer[byte](callC(base.getVersion)))}
+	base := pointer[struct{ getAPI, getVersion uintptr }](dynlib.Call(getAPIBase))
+	lib := &Library{Path: path, Version: driver.GoString(pointer[byte](dynlib.Call(base.getVersion)))}
 	if isRecent(lib.Version) { // An older one would print a complaint if it were asked.
-		lib.api = pointer[api](callC(base.getAPI, leastMinor))
+		lib.api = pointer[api](dynlib.Call(base.getAPI, leastMinor))
 	}
 	if lib.api == nil {
 		return nil, fmt.Errorf("%s is ONNX Runtime %s, which is too old", path, lib.Version)

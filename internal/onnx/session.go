@@ -5,6 +5,7 @@ import (
 	"errors"
 	"runtime"
 	"strconv"
+	"unicode/utf16"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/internal/driver"
@@ -74,11 +75,15 @@ func (s *Session) load(path string, gpu *GPU) error {
 			return NoCUDAError{err}
 		}
 	}
-	name, err := nativePath(path)
-	if err != nil {
-		return err
+	return s.lib.call(createSession, s.lib.env, uintptr(nativePath(path)), options, uintptr(unsafe.Pointer(&s.handle)))
+}
+
+// nativePath returns a path as the library takes it.
+func nativePath(path string) unsafe.Pointer {
+	if runtime.GOOS == "windows" {
+		return unsafe.Pointer(&utf16.Encode([]rune(path + "\x00"))[0])
 	}
-	return s.lib.call(createSession, s.lib.env, uintptr(unsafe.Pointer(name)), options, uintptr(unsafe.Pointer(&s.handle)))
+	return unsafe.Pointer(driver.CString(path))
 }
 
 // CheckCUDA returns an error unless the CUDA provider can be loaded, with the libraries that it needs.
