@@ -56,6 +56,8 @@ func TestOutChoosesTheSinkByItsPath(t *testing.T) {
 		{"sink: {jsonl: x.jsonl}", "-", "jsonl"},
 		{"sink: {jsonl: x.jsonl}", "x.log", "jsonl"},
 		{"sink: {jsonl: x.jsonl}", "x.mp4", "write"},
+		{"sink: {jsonl: x.jsonl}", "x.webp", "write"},
+		{"sink: {jsonl: x.jsonl}", "out/*.avif", "write"},
 		{"sink: {jsonl: x.jsonl}", "out/", "write"},
 	} {
 		names := stageNames(t, newRig().load(t, fmt.Sprintf(twoFrames, "")+c.sink, config.Out(c.out)))

@@ -145,11 +145,7 @@ func suitsPath(component, path string) bool {
 }
 
 func isMediaPath(path string) bool {
-	if filetree.IsFolder(path) || strings.HasSuffix(filepath.ToSlash(path), "/") {
-		return true
-	}
-	extensions := []string{".png", ".jpg", ".jpeg", ".mp4", ".m4v", ".mkv", ".webm", ".mov", ".ts", ".gif", ".y4m", ".mjpeg", ".mjpg", ".npy"}
-	return slices.Contains(extensions, strings.ToLower(filepath.Ext(path)))
+	return filetree.IsFolder(path) || strings.HasSuffix(filepath.ToSlash(path), "/") || filetree.IsMedia(path)
 }
 
 func parseStages(texts []string, report *tree.Report) *tree.Node {

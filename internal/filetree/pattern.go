@@ -105,6 +105,15 @@ var videoExtensions = []string{
 	".3gp", ".mxf", ".vob", ".ogv", ".asf", ".dv", ".h264", ".hevc", ".mjpeg", ".mjpg",
 }
 
+// pictureExtensions are those of the common kinds of picture. GIF is not among them, since it may be a video too.
+var pictureExtensions = []string{".jpg", ".jpeg", ".png", ".heic", ".webp", ".avif", ".tif", ".tiff", ".bmp"}
+
+// IsMedia reports whether a file is named like a video, a common kind of picture, or an array of frames.
+func IsMedia(name string) bool {
+	ext := strings.ToLower(filepath.Ext(name))
+	return IsVideo(name) || slices.Contains(pictureExtensions, ext) || ext == ".gif" || ext == ".npy"
+}
+
 // IsVideo reports whether a file is named like a video.
 func IsVideo(name string) bool {
 	return slices.Contains(videoExtensions, strings.ToLower(filepath.Ext(name)))
@@ -118,8 +127,7 @@ func NamesVideos(glob string) bool {
 		ok, _ := doublestar.Match(wanted, ext) // A bad pattern matches nothing.
 		return ok
 	}
-	pictures := []string{".jpg", ".jpeg", ".png", ".heic", ".webp", ".avif", ".tif", ".tiff", ".bmp"}
-	return slices.ContainsFunc(videoExtensions, matches) && !slices.ContainsFunc(pictures, matches)
+	return slices.ContainsFunc(videoExtensions, matches) && !slices.ContainsFunc(pictureExtensions, matches)
 }
 
 // NamesExtensionOf reports whether the pattern ends in the file's extension, spelled out.
