@@ -40,15 +40,14 @@ func Journal(recipe string) Option {
 	return option.New[Option]("Journal", nil, func(o *options) { o.recipe = &recipe })
 }
 
-// kindsWithMemory are the kinds of stage whose result for one item depends on the items before it.
-var kindsWithMemory = []string{
-	"take", "skip", "sample", "round-robin", "reorder", "dedupe", "track", "zones",
-	"stateful", "scan", "fold", "reduce", "process", "aggregate", "join",
-}
+// kindsWithMemory are the kinds of stage that remember earlier items, although their steps declare nothing that shows it.
+var kindsWithMemory = []string{"take", "skip", "sample", "round-robin", "reorder", "dedupe", "track", "zones", "stateful", "scan"}
 
+// hasMemory reports whether a step's result for one item may depend on the items before it.
 func hasMemory(step *flow.Step) bool {
-	isWindow := step.Gathers != nil && step.Gathers.Size == 0
-	return slices.Contains(kindsWithMemory, step.Kind) || isWindow || step.GPU != nil && step.GPU.HasState
+	isWindow := step.Gathers != nil && step.Gathers.Size == 0 // Joins and aggregates count as windows.
+	holdsUntilEnd := step.ConfirmsAtEnd && step.Reshapes      // A fold does, and a go-streams flow may.
+	return isWindow || holdsUntilEnd || step.GPU != nil && step.GPU.HasState || slices.Contains(kindsWithMemory, step.Kind)
 }
 
 // checkResume returns why leaving out some files would change the results, or nil.

@@ -214,8 +214,16 @@ func TestResumeIsRefusedWhereItWouldChangeTheResults(t *testing.T) {
 		f.Meta = frame.Meta{}
 		return f, nil
 	})
+	last := func(_ context.Context, _, f *frame.Frame) (*frame.Frame, error) { return f, nil }
+	count := func(_ context.Context, n *int, f *frame.Frame, emit func(*frame.Frame) bool) error {
+		*n++
+		emit(f)
+		return nil
+	}
 	for want, p := range map[string]*pipeline.Pipeline{
 		"the stage sample makes":      resumed.Via(stage.Sample[*frame.Frame](2)).To(folder),
+		"the stage reduce makes":      resumed.Via(stage.Reduce(last)).To(folder),
+		"the stage stateful makes":    resumed.Via(stage.Stateful(count, nil)).To(folder),
 		"the stage motion makes":      resumed.Via(gpustage.New(kernels.Motion(25, 0.05))).To(folder),
 		"all.y4m would hold only":     resumed.To(media.Create(out + "/all.y4m")),
 		"the sink to-slice would":     resumed.To(stage.ToSlice(new([]*frame.Frame))),

@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/kernels"
+	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
 )
@@ -96,4 +97,10 @@ func TestAGPUStageRunsInTheirPipeline(t *testing.T) {
 	sourceOf(red, red).Via(ours).To(streams.NewSink(func(v any) { got = append(got, v.(*frame.Frame).Pix...) }))
 	require.NoError(t, ours.Wait())
 	assert.Equal(t, []byte{76, 76}, got)
+}
+
+func TestARunWithOneOfTheirFlowsCannotBeResumed(t *testing.T) {
+	photos := media.Open(t.TempDir()+"/**", media.Resume(""))
+	_, err := photos.Via(gostreams.Stage[*frame.Frame, *frame.Frame](doubler)).To(media.Create(t.TempDir())).Plan()
+	assert.ErrorContains(t, err, "the stage go-streams makes of a picture depends on the pictures before it")
 }
