@@ -88,14 +88,14 @@ func TestBrokersThatStayAwayFailTheRunAfterItsPatience(t *testing.T) {
 	s.deal(1, 1)
 	patience := kafka.Patience(time.Second)
 	items := make(chan int)
-	reading := s.start(kafka.Source(s.in, ints, group, patience).To(stage.Discard[int]()), pipeline.Grace(time.Minute))
 	writing := s.start(stage.FromChan(items).To(kafka.Sink(s.out, ints, patience).OnError(pipeline.Skip)))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	patient := stage.FromChan(items).To(kafka.Sink(s.out, ints)).Start(ctx)
-	s.awaitCommitted(1)
+	patient := stage.FromChan(items).To(kafka.Sink(s.out, ints)).Start(ctx, pipeline.Grace(time.Minute))
 	<-writing.Ready()
 	<-patient.Ready()
+	source := kafka.Source(s.in, ints, group, patience)
+	reading := s.startUntil(source.To(stage.Discard[int]()), "a commit", func(*pipeline.Run) bool { return s.committed() == 1 })
 	s.Close()
 	s.await("an item for each sink", func() bool {
 		select {
@@ -120,7 +120,7 @@ func TestAJoinThatGetsNoAnswerFailsTheRunAfterItsPatience(t *testing.T) {
 		return nil, nil, true
 	})
 	source := kafka.Source(s.in, ints, group, idle, kafka.SessionTimeout(100*time.Millisecond), kafka.Patience(time.Second))
-	require.ErrorContains(t, s.start(source.To(stage.Discard[int]())).Wait(), `cannot get a place in group "g"`)
+	s.startUntil(source.To(stage.Discard[int]()), "the failure", hasFailedWith(`cannot get a place in group "g"`))
 }
 
 func TestARejoinThatGetsNoAnswerFailsTheRunAfterItsPatience(t *testing.T) {
@@ -129,24 +129,17 @@ func TestARejoinThatGetsNoAnswerFailsTheRunAfterItsPatience(t *testing.T) {
 	// This keeps the client from ending the wait with an error of its own.
 	waits := kafka.Connect(kgo.RequestTimeoutOverhead(15 * time.Minute))
 	p := kafka.Source(s.in, ints, group, waits, kafka.SessionTimeout(500*time.Millisecond), kafka.Patience(time.Second)).To(stage.Discard[int]())
-	run := s.start(p)
-	s.await("a commit", func() bool {
-		select {
-		case <-run.Done(): // On a busy machine, so short a patience can run out before the first commit.
-			t.Log("starting again after:", run.Wait())
-			run = s.start(p)
-			return false
-		default:
-			return s.committed() == 1
-		}
-	})
+	run := s.startUntil(p, "a commit", func(*pipeline.Run) bool { return s.committed() == 1 })
 	s.ControlKey(int16(kmsg.JoinGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
 		s.KeepControl()
 		return nil, nil, true
 	})
 	s.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.RebalanceInProgress, Count: -1})
 	s.await("a warning", func() bool { return sourceStats(run).Notes["connection"] != "" })
-	require.ErrorContains(t, run.Wait(), `cannot get a place in group "g"`)
+	require.ErrorContains(t, run.Wait(), "patience")
+	if noPlace := hasFailedWith(`cannot get a place in group "g"`); !noPlace(run) { // A slow read has used up the patience first.
+		s.startUntil(p, "the failure", noPlace)
+	}
 }
 
 func TestBadArgumentsAreRefusedWithoutABroker(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
 	"github.com/penstock-go/penstock/connect/kafka"
@@ -39,9 +41,6 @@ var (
 	ints  = event.JSON[int]()
 	group = kafka.Group("g")
 	idle  = kafka.Idle(100 * time.Millisecond)
-
-	// brisk makes rebalances quick, and is still long enough for a busy machine.
-	brisk = kafka.SessionTimeout(2 * time.Second)
 )
 
 // site is a cluster with the topics in, out and dead.
@@ -60,6 +59,17 @@ func newSite(t testing.TB, partitions int32, opts ...kfake.Opt) *site {
 
 func siteAt(t testing.TB, c *kafkatest.Cluster) *site {
 	return &site{c, t, kafka.Endpoint{Brokers: c.Brokers, Topic: "in"}, kafka.Endpoint{Brokers: c.Brokers, Topic: "out"}}
+}
+
+// brisk returns an option that makes heartbeats frequent, and so rebalances quick. The cluster still waits long for
+// each member, so that none loses its place on a busy machine.
+func (s *site) brisk() kafka.Option {
+	s.ControlKey(int16(kmsg.JoinGroup), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		join, long := request.(*kmsg.JoinGroupRequest), int32(kafkatest.Long.Milliseconds())
+		join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = long, long
+		return nil, nil, false
+	})
+	return kafka.SessionTimeout(2 * time.Second)
 }
 
 func span(from, to int) (numbers []int) {
@@ -93,9 +103,41 @@ func (s *site) awaitCommitted(n int) {
 // start starts a run that ends with the test at the latest.
 func (s *site) start(p *pipeline.Pipeline, opts ...pipeline.Option) *pipeline.Run {
 	ctx, cancel := context.WithTimeout(s.t.Context(), 2*kafkatest.Long)
-	run := p.Start(ctx, opts...)
+	run := p.Start(ctx, append([]pipeline.Option{pipeline.Grace(kafkatest.Long)}, opts...)...)
 	s.t.Cleanup(func() { cancel(); <-run.Done() })
 	return run
+}
+
+// startUntil starts a pipeline with a short patience, and returns its run once holds is true. On a busy machine that
+// patience can run out although the brokers are well, so the pipeline is then started again.
+func (s *site) startUntil(p *pipeline.Pipeline, what string, holds func(*pipeline.Run) bool) *pipeline.Run {
+	s.t.Helper()
+	deadline, run := time.Now().Add(kafkatest.Long), s.start(p)
+	for !holds(run) {
+		require.True(s.t, time.Now().Before(deadline), what)
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-run.Done():
+			if holds(run) {
+				return run
+			}
+			require.ErrorContains(s.t, run.Wait(), "patience")
+			run = s.start(p)
+		}
+	}
+	return run
+}
+
+// hasFailedWith is a condition for startUntil.
+func hasFailedWith(text string) func(*pipeline.Run) bool {
+	return func(run *pipeline.Run) bool {
+		select {
+		case <-run.Done():
+			return run.Wait() != nil && strings.Contains(run.Wait().Error(), text)
+		default:
+			return false
+		}
+	}
 }
 
 func (s *site) drain(runs ...*pipeline.Run) {

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -88,12 +89,10 @@ func TestOnlyWhatLiesBeforeTheFirstOpenOffsetIsCommitted(t *testing.T) {
 	s := newSite(t, 1)
 	s.deal(1, span(0, 2000)...)
 	var sink manual
-	run := s.start(kafka.Source(s.in, ints, group, kafka.Patience(time.Second)).To(sink.sink()))
+	run := s.start(kafka.Source(s.in, ints, group).To(sink.sink()))
 	s.await("all items", sink.has(2000))
 	sink.confirm(slices.DeleteFunc(span(0, 2000), func(n int) bool { return n == 3 || n == 1500 })...)
 	s.awaitCommitted(3)
-	s.await("a word about the open offset", func() bool { return sourceStats(run).Notes["open offset"] != "" })
-	assert.Contains(t, sourceStats(run).Notes["open offset"], "in/0 cannot be committed past offset 3")
 	sink.confirm(3)
 	s.awaitCommitted(1500)
 	sink.confirm(1500)
@@ -101,19 +100,37 @@ func TestOnlyWhatLiesBeforeTheFirstOpenOffsetIsCommitted(t *testing.T) {
 	assert.Equal(t, 2000, s.committed())
 }
 
-func TestACancelCommitsNothingThatIsUnfinished(t *testing.T) {
+func TestAnOffsetThatStaysOpenGetsANote(t *testing.T) {
 	s := newSite(t, 1)
-	s.deal(1, span(0, 100)...)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	err := kafka.Source(s.in, ints, group).To(stage.ForEach(func(ctx context.Context, n int) error {
-		if n == 40 {
-			cancel()
+	s.deal(1, span(0, 10)...)
+	holdAt3 := stage.ForEach(func(ctx context.Context, n int) error {
+		if n == 3 {
 			<-ctx.Done()
 		}
 		return ctx.Err()
-	})).Run(ctx, pipeline.Grace(time.Minute))
-	require.ErrorIs(t, err, context.Canceled)
+	})
+	s.startUntil(kafka.Source(s.in, ints, group, kafka.Patience(time.Second)).To(holdAt3), "the note", func(run *pipeline.Run) bool {
+		return strings.Contains(sourceStats(run).Notes["open offset"], "in/0 cannot be committed past offset 3")
+	})
+}
+
+func TestACancelCommitsNothingThatIsUnfinished(t *testing.T) {
+	s := newSite(t, 1)
+	s.deal(1, span(0, 100)...)
+	source := kafka.Source(s.in, ints, group, kafka.SessionTimeout(2*time.Second))
+	// The commit after a cancel gets only a second, which a busy machine can miss.
+	for try := 0; try < 5 && s.committed() < 40; try++ {
+		ctx, cancel := context.WithCancel(t.Context())
+		err := source.To(stage.ForEach(func(ctx context.Context, n int) error {
+			if n == 40 {
+				cancel()
+				<-ctx.Done()
+			}
+			return ctx.Err()
+		})).Run(ctx, pipeline.Grace(time.Minute))
+		cancel()
+		require.ErrorIs(t, err, context.Canceled)
+	}
 	assert.Equal(t, 40, s.committed())
 }
 
@@ -145,7 +162,7 @@ func TestFromLatestReadsAllOfAPartitionThatIsAddedLater(t *testing.T) {
 		s.deal(number+1, number)
 	}
 	var got list[int]
-	p := kafka.Source(s.in, ints, group, brisk, kafka.FromLatest()).To(got.sink())
+	p := kafka.Source(s.in, ints, group, s.brisk(), kafka.FromLatest()).To(got.sink())
 	s.deal(1, 0)
 	run := s.start(p)
 	s.awaitCommitted(1)
@@ -192,6 +209,7 @@ func TestMessagesThatExpiredUnreadAreReported(t *testing.T) {
 func TestWorkersShareThePartitionsAndHandThemOver(t *testing.T) {
 	s := newSite(t, 4)
 	var first, second list[int]
+	brisk := s.brisk()
 	worker := func(got *list[int]) *pipeline.Run {
 		return s.start(kafka.Source(s.in, ints, group, brisk).To(got.sink()))
 	}

@@ -82,7 +82,7 @@ func TestARebalanceWritesNoWindowInPart(t *testing.T) {
 	s := newSite(t, 4)
 	readings := someReadings(6000, 8)
 	var rows list[row]
-	p := totals(s.in, seconds, stage.Timing{}, brisk).To(rows.sink())
+	p := totals(s.in, seconds, stage.Timing{}, s.brisk()).To(rows.sink())
 	s.record(4, readings[:2500]...)
 	one := s.start(p)
 	s.await("the first readings", hasSent(one, 2500))
