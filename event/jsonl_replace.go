@@ -1,11 +1,8 @@
 package event
 
 import (
-	"fmt"
-
 	"github.com/penstock-go/penstock/internal/disk"
 	"github.com/penstock-go/penstock/internal/flow"
-	"github.com/penstock-go/penstock/internal/redact"
 	"github.com/penstock-go/penstock/internal/reload"
 )
 
@@ -54,14 +51,7 @@ func (f *replacingFile) close(cause error) error {
 			return nil
 		}
 	}
-	kept := f.file.Keep()
-	switch {
-	case kept == "":
-		return err
-	case err == nil:
-		return fmt.Errorf("what was written so far is kept as %s", redact.Label(kept))
-	}
-	return fmt.Errorf("%w; what was written so far is kept as %s", err, redact.Label(kept))
+	return f.file.Keep(err)
 }
 
 // commit replaces the older file even if this run wrote no lines. The old lines would otherwise look like this

@@ -110,14 +110,7 @@ func (out *outFile) finish(cause, err error) error {
 		out.file.Discard()
 		return err
 	}
-	kept := out.file.Keep()
-	switch {
-	case kept == "":
-		return err
-	case err == nil:
-		return fmt.Errorf("what was written so far is kept as %s", redact.Label(kept))
-	}
-	return fmt.Errorf("%w; what was written so far is kept as %s", err, redact.Label(kept))
+	return out.file.Keep(err)
 }
 
 // pictureFile writes pictures one after the other.

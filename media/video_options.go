@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/internal/option"
+	"github.com/penstock-go/penstock/media/internal/ffmpeg"
 )
 
 // Codec sets the codec with which [Create] encodes a video. The name is "h264", "hevc", "vp9", "av1", or the
@@ -24,9 +25,7 @@ func Codec(name string) Option {
 // Bitrate sets the average bitrate of the video that [Create] writes, in bits a second. If [Quality] is also
 // given, it is the highest bitrate that the encoder may use to reach that quality.
 func Bitrate(bitsPerSecond int64) Option {
-	err := option.Require(bitsPerSecond >= 1000 && bitsPerSecond <= 2e9,
-		"bitrate must be from 1000 to 2000000000 bits a second (1k to 2000M), got %d", bitsPerSecond)
-	return option.New[Option]("Bitrate", err, func(o *options) { o.encoding.Bitrate = bitsPerSecond })
+	return option.New[Option]("Bitrate", ffmpeg.CheckBitrate(bitsPerSecond), func(o *options) { o.encoding.Bitrate = bitsPerSecond })
 }
 
 // Preset sets how much time the video encoder of [Create] spends on each frame. A slower preset gives a smaller
@@ -42,7 +41,7 @@ func Preset(name string) Option {
 // Keyframes makes [Create] write a key frame in each interval of this length. A player can start only at a key
 // frame. Without this option or [KeyframesByCount], the encoder decides.
 func Keyframes(every time.Duration) Option {
-	err := option.Require(every >= time.Millisecond, "keyframes must be at least 1ms, got %v", every)
+	err := ffmpeg.CheckKeyInterval(every)
 	return option.New[Option]("Keyframes", err, func(o *options) { o.encoding.KeyInterval, o.encoding.KeyFrames = every, 0 })
 }
 

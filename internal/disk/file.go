@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/penstock-go/penstock/internal/redact"
 )
 
 // File is an output that is written under another name until it is whole. Standard output, pipes and
@@ -233,14 +235,19 @@ func (f *File) Commit() error {
 	return Bare(f.Earlier.commit(f.work, f.path))
 }
 
-// Keep closes an unfinished file and returns its name, or "" if there is nothing to keep.
-func (f *File) Keep() string {
+// Keep closes an unfinished file, and returns err with the file's name added. err may be nil. If there is nothing
+// to keep, it removes the file and returns err as it is.
+func (f *File) Keep(err error) error {
 	_ = f.close() // the run has failed already
-	if info, err := os.Stat(f.work); err == nil && info.Size() > 0 {
-		return f.work
+	if info, statErr := os.Stat(f.work); statErr != nil || info.Size() == 0 {
+		f.Discard()
+		return err
 	}
-	f.Discard()
-	return ""
+	kept := "what was written so far is kept as " + redact.Label(f.work)
+	if err == nil {
+		return errors.New(kept)
+	}
+	return fmt.Errorf("%w; %s", err, kept)
 }
 
 // Discard closes and removes an unfinished file.

@@ -78,9 +78,7 @@ func Quality(q int) Option {
 // Bitrate sets the mean size of each camera's encoded frames, in bits a second. Together with [Quality], it is the
 // most that the encoder may spend on that quality.
 func Bitrate(bitsPerSecond int64) Option {
-	err := option.Require(bitsPerSecond >= 1000 && bitsPerSecond <= 2e9,
-		"bitrate must be from 1000 to 2000000000 bits a second (1k to 2000M), got %d", bitsPerSecond)
-	return option.New[Option]("Bitrate", err, func(o *options) { o.encoding.Bitrate = bitsPerSecond })
+	return option.New[Option]("Bitrate", ffmpeg.CheckBitrate(bitsPerSecond), func(o *options) { o.encoding.Bitrate = bitsPerSecond })
 }
 
 // Preset sets how long the encoder works on each frame, from "ultrafast" to "veryslow". A slower one gives smaller
@@ -93,6 +91,6 @@ func Preset(name string) Option {
 // Keyframes makes the encoder write a key frame in each interval of this length. A segment can begin only at a key
 // frame.
 func Keyframes(every time.Duration) Option {
-	err := option.Require(every >= time.Millisecond, "keyframes must be at least 1ms, got %v", every)
+	err := ffmpeg.CheckKeyInterval(every)
 	return option.New[Option]("Keyframes", err, func(o *options) { o.encoding.KeyInterval = every })
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/option"
 )
 
 // Encoding is how the user wants a video to be encoded. A field that is zero was not set.
@@ -27,6 +28,17 @@ type Encoding struct {
 	Preset      string
 	KeyFrames   int           // from one key frame to the next
 	KeyInterval time.Duration // the same as a time
+}
+
+// CheckBitrate returns an error unless an Encoding may have that Bitrate.
+func CheckBitrate(bitsPerSecond int64) error {
+	return option.Require(bitsPerSecond >= 1000 && bitsPerSecond <= 2e9,
+		"bitrate must be from 1000 to 2000000000 bits a second (1k to 2000M), got %d", bitsPerSecond)
+}
+
+// CheckKeyInterval returns an error unless an Encoding may have that KeyInterval.
+func CheckKeyInterval(every time.Duration) error {
+	return option.Require(every >= time.Millisecond, "keyframes must be at least 1ms, got %v", every)
 }
 
 // plainWord matches text that ffmpeg can take neither for an option nor for a list.
