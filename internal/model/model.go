@@ -82,11 +82,13 @@ func Open(setup *gpustage.Setup, path string) (*Model, error) {
 			return nil, err
 		}
 	}
+	trim := prepareMalloc()
 	if m.session, err = lib.Open(path, nil); err != nil {
 		return nil, m.explainLoading(err)
 	}
 	setup.Defer(func() error {
 		m.session.Close()
+		trim()
 		return nil
 	})
 	m.DeclaredInputs, m.DeclaredOutputs = m.session.Inputs, m.session.Outputs
