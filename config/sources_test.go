@@ -10,9 +10,11 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit/clips"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/nvdectest"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 )
 
 func TestTheGPUSettingsReachTheDecoderOfAFileWithoutOps(t *testing.T) {
+	testenv.Program(t, "ffmpeg")
 	clip := clips.Get(t, "h264.mp4")
 	library := nvdectest.Install(t, fakecuda.Install(t))
 	for _, gpu := range []string{"cpu", "{codecs: cpu}"} {

@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/penstock-go/penstock/frame"
+	"github.com/penstock-go/penstock/internal/nvidia/nvdec"
 	"github.com/penstock-go/penstock/media/internal/demux"
 	"github.com/penstock-go/penstock/media/internal/tap"
 )
@@ -105,6 +107,25 @@ func (d *packetDecoder) measureRate(ctx context.Context) {
 	d.rate = demux.RateOf(times)
 }
 
+// watchDecoder returns a timer that calls stuck after limit, unless it is reset or stopped first.
+//
+// When a hundred cameras start at once, the last of them waits for seconds until the GPU has created its decoder. So
+// during its first minute, the timer is put off for as long as decoders keep being created.
+func watchDecoder(limit time.Duration, lastCreated func() time.Time, stuck func()) *time.Timer {
+	const pause = time.Second
+	begun := time.Now()
+	var timer *time.Timer
+	timer = time.AfterFunc(math.MaxInt64, func() {
+		if time.Since(lastCreated()) < pause && time.Since(begun) < time.Minute {
+			timer.Reset(pause)
+		} else {
+			stuck()
+		}
+	})
+	timer.Reset(limit) // Only now may the function run, because it uses the variable.
+	return timer
+}
+
 // decode gives the frames of one decoder. It returns io.EOF if the packets ended, and another error if the
 // decoder failed.
 func (d *packetDecoder) decode(ctx context.Context, format *tap.Format) (err error) {
@@ -117,7 +138,7 @@ func (d *packetDecoder) decode(ctx context.Context, format *tap.Format) (err err
 		limit += timeOf(4, d.rate) // Reordering holds frames back.
 	}
 	stuck := fmt.Errorf("its %s has given no frame for %v", format.Video, limit.Round(time.Second))
-	watchdog := time.AfterFunc(limit, func() { stop(stuck) })
+	watchdog := watchDecoder(limit, nvdec.LastCreated, func() { stop(stuck) })
 	defer watchdog.Stop()
 	defer func() {
 		if errors.Is(context.Cause(ctx), stuck) {

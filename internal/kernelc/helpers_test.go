@@ -73,6 +73,10 @@ func assemble(t *testing.T, ptx string, turn int) {
 	ptxas := testenv.Program(t, filepath.Join(os.Getenv("CUDA_HOME"), "bin", "ptxas"), "ptxas")
 	file := filepath.Join(t.TempDir(), "kernel.ptx")
 	require.NoError(t, os.WriteFile(file, []byte(ptx), 0o600))
-	out, err := exec.CommandContext(t.Context(), ptxas, "-arch", []string{"sm_70", "sm_90"}[turn%2], "--warning-as-error", "-o", file+".cubin", file).CombinedOutput()
+	oldest := "sm_70"
+	if exec.CommandContext(t.Context(), ptxas, "-arch", oldest, "--version").Run() != nil {
+		oldest = "sm_75" // CUDA 13 knows no older one.
+	}
+	out, err := exec.CommandContext(t.Context(), ptxas, "-arch", []string{oldest, "sm_90"}[turn%2], "--warning-as-error", "-o", file+".cubin", file).CombinedOutput()
 	require.NoError(t, err, "%s", out)
 }

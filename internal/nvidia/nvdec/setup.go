@@ -1,6 +1,8 @@
 package nvdec
 
 import (
+	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/internal/driver"
@@ -69,10 +71,17 @@ func (d *Decoder) Prepare(s Setup) error {
 		err := d.device.lib.call(driver.CreateDecoder, uintptr(unsafe.Pointer(&handle)), uintptr(unsafe.Pointer(info)))
 		if err == nil {
 			d.handle, d.setup, d.decoded = handle, s, make([]picture, s.surfaces)
+			lastCreated.Store(time.Now().UnixNano())
 		}
 		return err
 	})
 }
+
+var lastCreated atomic.Int64 // in Unix nanoseconds
+
+// LastCreated returns when the process last created a decoder. The driver creates them one at a time, so others
+// may be waiting for their turn if that was a moment ago.
+func LastCreated() time.Time { return time.Unix(0, lastCreated.Load()) }
 
 func (d *Decoder) destroySurfaces() error {
 	handle := d.handle
