@@ -6,25 +6,23 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/internal/gpu/streamwait"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 )
 
-// This file has what decoding and encoding with nvJPEG share: whether it is used, and what the stats say of it.
+// This file has what decoding and encoding JPEG on the GPU share: whether that is done, and what the stats say of it.
 
-// nvJPEGConfig returns how nvJPEG is to work beside a GPU stage, which may be nil. It reports false if nvJPEG
-// cannot or must not be used. A stage that was told to use the CPU never gets as far as the driver.
-func nvJPEGConfig(gpu *flow.GPU) (nvjpeg.Config, bool) {
+// gpuJPEGConfig returns how a codec is to work beside a GPU stage, which may be nil. It reports false if the codec
+// cannot or must not use a GPU. A stage that was told to use the CPU never gets as far as the driver.
+func gpuJPEGConfig(gpu *flow.GPU) (gpujpeg.Config, bool) {
 	if gpu == nil || gpu.CPUCodecs || !hasDevices(gpu) {
-		return nvjpeg.Config{}, false
+		return gpujpeg.Config{}, false
 	}
-	_, err := nvjpeg.Load()
-	return nvjpeg.Config{Devices: gpu.Devices, Slots: gpu.Slots, Batch: gpu.Batch, Wait: streamwait.Policy(gpu.Wait)}, err == nil
+	return gpujpeg.Config{Devices: gpu.Devices, Slots: gpu.Slots, Batch: gpu.Batch, Wait: streamwait.Policy(gpu.Wait)}, true
 }
 
 // hasDevices reports whether the stage wants a GPU and the machine has one.
@@ -36,7 +34,7 @@ func hasDevices(gpu *flow.GPU) bool {
 	return err == nil
 }
 
-// noteCPU returns what a codec stage without nvJPEG calls for each JPEG. In a run that uses a GPU, it says once
+// noteCPU returns what a codec stage on the CPU calls for each JPEG. In a run that uses a GPU, it says once
 // why JPEG does not.
 func (o *options) noteCPU(n *flow.Node, done string) func() {
 	return sync.OnceFunc(func() {
@@ -44,17 +42,19 @@ func (o *options) noteCPU(n *flow.Node, done string) func() {
 		if !slices.ContainsFunc(stages, hasDevices) {
 			return
 		}
-		why := "nvJPEG works only next to GPU ops, with no step between that reads pixels or has a dead-letter sink, and not on live input"
+		why := "the GPU does that only next to GPU ops, with no step between that reads pixels or has a dead-letter sink, and not on live input"
 		if o.portableIn(n)() {
 			why = "codecs is set to cpu"
-		} else if _, err := nvjpeg.Load(); err != nil {
-			why = err.Error()
+		} else if done == "decoded" {
+			if _, err := gpujpeg.LoadNVJPEG(); err != nil {
+				why = err.Error()
+			}
 		}
 		n.Note("codec", "JPEG is "+done+" on the CPU: "+why)
 	})
 }
 
-// A gpuCodec is the part of a stage with nvJPEG that does not depend on the direction.
+// A gpuCodec is the part of a codec stage on the GPU that does not depend on the direction.
 type gpuCodec struct {
 	node *flow.Node
 	done string // "decoded" or "encoded"
@@ -62,9 +62,6 @@ type gpuCodec struct {
 	// The stage has as many workers as the GPU needs. cores lets only so many of them work on the CPU as
 	// the option Workers allows.
 	cores chan struct{}
-
-	total func() int64 // the pictures that the sources expect
-	seen  atomic.Int64 // the JPEGs so far
 }
 
 // newGPUCodec has closeCodec called when the run ends.
@@ -76,19 +73,7 @@ func newGPUCodec(o *options, n *flow.Node, done string, closeCodec func() error)
 		}
 		return err
 	})
-	return &gpuCodec{node: n, done: done, cores: make(chan struct{}, o.workers), total: n.SourceTotal()}
-}
-
-// isOneOfFew counts a JPEG, and reports whether the run has so few that the CPU is done before nvJPEG would have
-// started. A source that does not know its total may have many, and so may a stage that makes many of one.
-func (c *gpuCodec) isOneOfFew() bool {
-	seen, total := c.seen.Add(1), c.total()
-	if total == 0 || max(seen, total) > nvjpeg.FewPictures() {
-		c.node.Note("few", "")
-		return false
-	}
-	c.node.Note("few", "JPEG is "+c.done+" on the CPU: nvJPEG would take longer to start than these few pictures take")
-	return true
+	return &gpuCodec{node: n, done: done, cores: make(chan struct{}, o.workers)}
 }
 
 // onCPU calls work once a core is free, unless the stage stops first.
@@ -103,12 +88,12 @@ func (c *gpuCodec) onCPU(work func() error) error {
 	}
 }
 
-// count counts a picture that nvJPEG has done. It reports whether that was the first.
+// count counts a picture that the GPU has done. It reports whether that was the first.
 func (c *gpuCodec) count() (first bool) { return c.node.Counter(c.done+" on the GPU").Add(1) == 1 }
 
-func (c *gpuCodec) noteUsed(codec string) { c.node.Note("nvJPEG", "JPEG is "+c.done+" by "+codec) }
+func (c *gpuCodec) noteUsed(how string) { c.node.Note("nvJPEG", "JPEG is "+c.done+" "+how) }
 
-// noteRefusal counts a picture that nvJPEG got and left to the CPU.
+// noteRefusal counts a picture that the GPU got and left to the CPU.
 func (c *gpuCodec) noteRefusal(m frame.Meta, why error) {
 	key := "not " + c.done + " on the GPU"
 	c.node.CountNote(key, key, func(count int64) string {

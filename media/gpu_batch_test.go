@@ -12,7 +12,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
@@ -24,9 +24,9 @@ import (
 func decodeTogether(t *testing.T, files [][]byte, parts ...gpustage.Part) (o outcome, calls map[string]int) {
 	synctest.Test(t, func(t *testing.T) {
 		_, lib := fakeGPU(t)
-		call, _ := nvjpeg.Load()
+		call, _ := gpujpeg.LoadNVJPEG()
 		start := make(chan struct{})
-		t.Cleanup(nvjpeg.Substitute(func(name string, args []uintptr) int32 {
+		t.Cleanup(gpujpeg.SubstituteNVJPEG(func(name string, args []uintptr) int32 {
 			<-start
 			return call(name, args)
 		}))

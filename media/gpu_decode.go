@@ -1,16 +1,19 @@
 package media
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/disk"
 	"github.com/penstock-go/penstock/internal/flow"
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
+	"github.com/penstock-go/penstock/media/internal/mjpeg"
 	"github.com/penstock-go/penstock/media/internal/still"
 )
 
@@ -18,7 +21,10 @@ import (
 type gpuDecoder struct {
 	*gpuCodec
 	cpu    *cpuDecoder
-	nvJPEG *nvjpeg.Decoder
+	nvJPEG *gpujpeg.Decoder
+
+	total func() int64 // the pictures that the sources expect
+	seen  atomic.Int64 // the JPEGs so far
 }
 
 // openGPUDecoder returns nil if the stage is to use only the CPU.
@@ -27,12 +33,15 @@ func openGPUDecoder(cpu *cpuDecoder) *gpuDecoder {
 	if o.hostOnly || n.Subrun() != nil || cpu.how.Portable || o.input != "" && !holdsJPEGs(o.input) {
 		return nil
 	}
-	config, ok := nvJPEGConfig(n.NextGPU())
+	config, ok := gpuJPEGConfig(n.NextGPU())
 	if !ok {
 		return nil
 	}
-	decoder := nvjpeg.NewDecoder(n.Context(), config)
-	return &gpuDecoder{newGPUCodec(o, n, "decoded", decoder.Close), cpu, decoder}
+	if _, err := gpujpeg.LoadNVJPEG(); err != nil {
+		return nil
+	}
+	decoder := gpujpeg.NewDecoder(n.Context(), config)
+	return &gpuDecoder{gpuCodec: newGPUCodec(o, n, "decoded", decoder.Close), cpu: cpu, nvJPEG: decoder, total: n.SourceTotal()}
 }
 
 // holdsJPEGs tells the inputs of Open that may gain from the GPU's decoder. Video has no use for it, and a
@@ -67,7 +76,7 @@ func isForNVJPEG(p Picture) bool { return still.Sniff(p.Data) == still.JPEG && !
 // A plainJPEG is a picture whose header nvJPEG can take.
 type plainJPEG struct {
 	data    []byte
-	header  nvjpeg.Header
+	header  gpujpeg.Header
 	details still.Details
 }
 
@@ -81,8 +90,13 @@ func (d *gpuDecoder) readPlain(p Picture) (j plainJPEG, err error) {
 	if err != nil {
 		return j, err
 	}
-	j.data, j.details = still.WholeJPEG(p.Data), still.Describe(p.Data, h)
-	if j.header, err = nvjpeg.ReadHeader(j.data); err != nil {
+	j.data, j.details = p.Data, still.Describe(p.Data, h)
+	// Looking for the end reads the whole picture. The decoder does that anyway, and refuses one that ends elsewhere.
+	if !bytes.HasSuffix(j.data, []byte("\xff\xd9")) {
+		j.data = mjpeg.WithEnd(j.data)
+	}
+	j.data = mjpeg.WithTables(j.data)
+	if j.header, err = gpujpeg.ReadHeader(j.data); err != nil {
 		return j, err
 	}
 	j.details.Fit(j.layout().Format)
@@ -110,18 +124,30 @@ func (d *gpuDecoder) decode(_ context.Context, p Picture) (*frame.Frame, error) 
 	switch {
 	case err == nil:
 		if d.count() {
-			d.noteUsed(d.nvJPEG.String())
+			d.noteUsed("by " + d.nvJPEG.String())
 		}
 		d.cpu.noteDetails(p, j.details)
 		f.Meta = decodedMeta(p, still.JPEG, j.details)
 		return f, nil
 	case errors.Is(err, devmem.ErrFull):
 		d.node.Note("device memory", devmem.FullNote)
-	case !errors.Is(err, nvjpeg.ErrRefused):
+	case !errors.Is(err, gpujpeg.ErrRefused):
 		return nil, gpuFailure(err)
 	}
 	d.noteRefusal(p.Meta, err)
 	return d.fallBack(p)
+}
+
+// isOneOfFew counts a JPEG, and reports whether the run has so few that the CPU is done before nvJPEG would have
+// started. A source that does not know its total may have many, and so may a stage that makes many of one.
+func (d *gpuDecoder) isOneOfFew() bool {
+	seen, total := d.seen.Add(1), d.total()
+	if total == 0 || max(seen, total) > gpujpeg.FewPictures() {
+		d.node.Note("few", "")
+		return false
+	}
+	d.node.Note("few", "JPEG is decoded on the CPU: nvJPEG would take longer to start than these few pictures take")
+	return true
 }
 
 // fallBack decodes on the CPU.

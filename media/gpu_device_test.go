@@ -77,14 +77,14 @@ func TestWithoutRoomOnTheDeviceJPEGsGoThroughHostMemory(t *testing.T) {
 	defer devmem.SetBudget(devmem.SetBudget(1))
 	got, o := recode(t, files)
 	require.NoError(t, o.err)
-	assert.Equal(t, want, got)
+	assertPicturesAlike(t, want, got)
 	assert.Equal(t, []int{0, 5}, []int{o.count(decodedOnGPU), o.count(encodedOnGPU)})
 	assert.Contains(t, o.stats.Stages[1].Notes["device memory"], "device.SetBudget")
 }
 
-func TestNVJPEGEncodesHostFramesAsItDoesDeviceFrames(t *testing.T) {
+func TestTheGPUEncodesHostFramesAsItDoesDeviceFrames(t *testing.T) {
 	frames := []*frame.Frame{decoded(t, plainJPEG(1)), decoded(t, nvjpegtest.Picture{Width: 77, Height: 41, Sampling: yuv444}.Bytes())}
-	withNVJPEG(t, func(t *testing.T) {
+	withEncoder(t, func(t *testing.T) {
 		var results [2][]media.Picture
 		for i, budget := range []int64{0, 1} {
 			before := devmem.SetBudget(budget)
@@ -116,8 +116,8 @@ func TestAFunctionBetweenCodecAndOpsKeepsJPEGOnTheCPUWithANote(t *testing.T) {
 	o := execute(t, pipeline.Via(frames, media.Encode()).To(stage.Discard[media.Picture]()))
 	require.NoError(t, o.err)
 	assert.Empty(t, lib.Calls())
-	assert.Contains(t, o.notes(), "JPEG is decoded on the CPU: nvJPEG works only next to GPU ops")
-	assert.Contains(t, o.notes(), "JPEG is encoded on the CPU: nvJPEG works only next to GPU ops")
+	assert.Contains(t, o.notes(), "JPEG is decoded on the CPU: the GPU does that only next to GPU ops")
+	assert.Contains(t, o.notes(), "JPEG is encoded on the CPU: the GPU does that only next to GPU ops")
 }
 
 func TestOnTwoGPUsAPictureStaysOnTheOneThatDecodedIt(t *testing.T) {
@@ -127,7 +127,7 @@ func TestOnTwoGPUsAPictureStaysOnTheOneThatDecodedIt(t *testing.T) {
 	_, lib := fakeGPU(t, fakecuda.Devices(2))
 	got, o := recode(t, files, gpustage.Device("cuda:0,1"))
 	require.NoError(t, o.err)
-	assert.Equal(t, want, got)
+	assertPicturesAlike(t, want, got)
 	assert.Equal(t, []int{40, 40, 0}, []int{o.count(decodedOnGPU), o.count(encodedOnGPU), o.count(devmem.CopiedBack)})
 	assert.Equal(t, 2, lib.Calls()["nvjpegCreateEx"], "both GPUs work")
 }
@@ -146,7 +146,7 @@ func TestBadPicturesGoToADeadLetterSinkAndTheRestKeepTheirOrder(t *testing.T) {
 	frames := pipeline.Via(pictures(files), media.Decode().DeadLetter(stage.ToSlice(&dead))).Via(copier())
 	o := execute(t, pipeline.Via(frames, media.Encode()).To(stage.ToSlice(&got)))
 	require.NoError(t, o.err)
-	assert.Equal(t, want, got)
+	assertPicturesAlike(t, want, got)
 	require.Len(t, dead, 1)
 	assert.Equal(t, files[4], dead[0].Item.Data)
 	require.ErrorIs(t, dead[0].Err, media.ErrBadPicture)

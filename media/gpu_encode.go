@@ -7,15 +7,15 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/media/internal/still"
 )
 
-// A gpuEncoder is an encode stage that takes device frames. It copies back only those that nvJPEG cannot encode.
+// A gpuEncoder is an encode stage that takes device frames. It copies back only those that the GPU cannot encode.
 type gpuEncoder struct {
 	*gpuCodec
-	cpu    *cpuEncoder
-	nvJPEG *nvjpeg.Encoder
+	cpu *cpuEncoder
+	gpu *gpujpeg.Encoder
 }
 
 // openGPUEncoder returns nil if the stage is to use only the CPU. It then gets only host frames.
@@ -25,11 +25,11 @@ func openGPUEncoder(cpu *cpuEncoder) *gpuEncoder {
 	if how.Codec != still.JPEG || cpu.isPortable() {
 		return nil
 	}
-	config, ok := nvJPEGConfig(n.PreviousGPU())
+	config, ok := gpuJPEGConfig(n.PreviousGPU())
 	if !ok || !n.TakeDeviceItems() {
 		return nil
 	}
-	encoder := nvjpeg.NewEncoder(config, how.UsedQuality())
+	encoder := gpujpeg.NewEncoder(config, how.UsedQuality())
 	return &gpuEncoder{newGPUCodec(o, n, "encoded", encoder.Close), cpu, encoder}
 }
 
@@ -40,28 +40,28 @@ func (e *gpuEncoder) encode(_ context.Context, f *frame.Frame) (Picture, error) 
 		}
 	}
 	how := e.cpu.encoderFor(f.Codec)
-	if how.Codec != still.JPEG || e.cpu.isPortable() || how.Converts(f.Layout, f.Profile) || e.isOneOfFew() {
+	if how.Codec != still.JPEG || e.cpu.isPortable() || how.Converts(f.Layout, f.Profile) {
 		return e.fallBack(f)
 	}
-	if !nvjpeg.Takes(f.Layout) {
+	if !gpujpeg.Takes(f.Layout) {
 		p, err := e.fallBack(f)
 		if err == nil {
 			e.node.CountNote("codec", "JPEGs on the CPU", func(count int64) string {
-				return fmt.Sprintf("%s encoded on the CPU: nvJPEG does not take frames such as %v", plural(count, "JPEG"), f.Layout)
+				return fmt.Sprintf("%s encoded on the CPU: the GPU's encoder does not take frames such as %v", plural(count, "JPEG"), f.Layout)
 			})
 		}
 		return p, err
 	}
-	data, err := e.nvJPEG.Encode(e.node.Context(), f)
+	data, err := e.gpu.Encode(e.node.Context(), f)
 	switch {
-	case errors.Is(err, nvjpeg.ErrRefused):
+	case errors.Is(err, gpujpeg.ErrRefused):
 		e.noteRefusal(f.Meta, err)
 		return e.fallBack(f)
 	case err != nil:
 		return Picture{}, gpuFailure(err)
 	}
 	if e.count() {
-		e.noteUsed("nvJPEG")
+		e.noteUsed("on the GPU")
 	}
 	if !devmem.OnDevice(f) {
 		e.node.Counter(devmem.CopiedIn).Add(1)

@@ -16,7 +16,7 @@ import (
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/driver"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
 	"github.com/penstock-go/penstock/media"
@@ -26,10 +26,10 @@ import (
 
 func TestAfterAFaultNVJPEGIsNotAskedToFreeAnything(t *testing.T) {
 	fake := fakecuda.Install(t)
-	t.Cleanup(nvjpeg.StartForAny(true))
+	t.Cleanup(gpujpeg.StartForAny(true))
 	var destroyed atomic.Int32
 	fake.Serve("check_scan", func(l *fakecuda.Launch) { l.Trap() })
-	t.Cleanup(nvjpeg.Substitute(func(name string, args []uintptr) int32 {
+	t.Cleanup(gpujpeg.SubstituteNVJPEG(func(name string, args []uintptr) int32 {
 		if name == "nvjpegCreateEx" {
 			**(**uintptr)(unsafe.Pointer(&args[4])) = 1
 		} else if strings.HasSuffix(name, "Destroy") {
@@ -52,7 +52,7 @@ func TestWhenNVJPEGFailsTheCPUDoesTheWork(t *testing.T) {
 		recode(t, files)
 		functions = slices.Sorted(maps.Keys(lib.Calls()))
 	})
-	require.Contains(t, functions, "nvjpegEncodeRetrieveBitstream")
+	require.Contains(t, functions, "nvjpegDecodeBatched")
 	for _, function := range functions {
 		t.Run(function, func(t *testing.T) {
 			_, lib := fakeGPU(t)
@@ -63,7 +63,7 @@ func TestWhenNVJPEGFailsTheCPUDoesTheWork(t *testing.T) {
 			} else {
 				require.NoError(t, o.err)
 			}
-			assert.Equal(t, want, got)
+			assertPicturesAlike(t, want, got)
 			if o.err == nil && function != "nvjpegGetHardwareDecoderInfo" { // Old libraries lack that one.
 				assert.Contains(t, o.notes(), function+" gave NVJPEG_STATUS_EXECUTION_FAILED")
 			}
@@ -86,7 +86,7 @@ func TestAFailedDriverCallAroundNVJPEGLosesAndLeaksNothing(t *testing.T) {
 						fake, _ := fakeGPU(t)
 						fake.Fail(call, nth, result)
 						if got, o := recode(t, files, gpustage.Slots(1)); o.err == nil {
-							assert.Equal(t, want, got)
+							assertPicturesAlike(t, want, got)
 						} else {
 							require.ErrorContains(t, o.err, call)
 						}

@@ -11,7 +11,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/dynlib"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/gputest"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
@@ -40,6 +40,18 @@ func withoutTurbo(t *testing.T) {
 	t.Cleanup(func() { turbojpeg.Load = load })
 }
 
+// withEncoder runs a test on the fake driver and on a real GPU, both without nvJPEG.
+func withEncoder(t *testing.T, test func(*testing.T)) {
+	for name, install := range map[string]func(*testing.T){"fake": func(t *testing.T) { fakeGPU(t) }, "GPU": func(t *testing.T) { gputest.Require(t) }} {
+		t.Run(name, func(t *testing.T) {
+			install(t)
+			t.Cleanup(buffers.Trim)
+			t.Cleanup(gpujpeg.SubstituteNVJPEG(nil))
+			test(t)
+		})
+	}
+}
+
 // withNVJPEG runs a test on the stand-in, and on a real GPU with and without its hardware decoder.
 func withNVJPEG(t *testing.T, test func(*testing.T)) {
 	t.Run("fake", func(t *testing.T) {
@@ -54,8 +66,8 @@ func withNVJPEG(t *testing.T, test func(*testing.T)) {
 	t.Run("GPU without a hardware decoder", func(t *testing.T) {
 		gputest.RequireNVJPEG(t)
 		t.Cleanup(buffers.Trim)
-		lib, _ := nvjpeg.Load()
-		t.Cleanup(nvjpeg.Substitute(func(name string, args []uintptr) int32 {
+		lib, _ := gpujpeg.LoadNVJPEG()
+		t.Cleanup(gpujpeg.SubstituteNVJPEG(func(name string, args []uintptr) int32 {
 			if name == "nvjpegCreateEx" && args[0] != 0 {
 				return 7
 			}
@@ -149,5 +161,18 @@ func assertAlike(t *testing.T, want, got []*frame.Frame) {
 		assert.Equal(t, want[i].Meta, got[i].Meta)
 		most, _ := difference(want[i].Pix, got[i].Pix)
 		assert.LessOrEqual(t, most, 2, "%s, %v", want[i].Name, want[i].Layout)
+	}
+}
+
+// assertPicturesAlike allows for the rounding of another encoder.
+func assertPicturesAlike(t *testing.T, want, got []media.Picture) {
+	t.Helper()
+	require.Len(t, got, len(want))
+	for i := range want {
+		assert.Equal(t, want[i].Meta, got[i].Meta)
+		a, b := decoded(t, want[i].Data), decoded(t, got[i].Data)
+		require.Equal(t, a.Layout, b.Layout)
+		_, mean := difference(a.Pix, b.Pix)
+		assert.Less(t, mean, 1.0, want[i].Name)
 	}
 }

@@ -14,16 +14,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
-	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
-	"github.com/penstock-go/penstock/stage"
 )
 
 const decodedOnGPU, encodedOnGPU = "decoded on the GPU", "encoded on the GPU"
@@ -135,88 +132,6 @@ func TestALargeScanIsCheckedFromEndToEnd(t *testing.T) {
 	})
 }
 
-func TestNVJPEGEncodesWhatItCanAndTheCPUTheRest(t *testing.T) {
-	colours := quarters(131, 77, shade(30), shade(220), shade(90), shade(160))
-	for i := 0; i < len(colours.Pix); i += 4 {
-		colours.Pix[i] = 255 - colours.Pix[i]/2
-	}
-	source := &frame.Frame{Layout: frame.Layout{Format: frame.RGBA, Width: 131, Height: 77}, Pix: colours.Pix}
-	var frames []*frame.Frame
-	for _, l := range []frame.Layout{
-		{Format: frame.Gray}, {Format: frame.RGB}, {Format: frame.BGR, Stride: 400}, {Format: frame.I420, Range: frame.Full},
-		{Format: frame.I444, Range: frame.Full}, {Format: frame.I420}, {Format: frame.NV12}, {Format: frame.RGBA},
-	} {
-		l.Width, l.Height = source.Width, source.Height
-		f := &frame.Frame{Layout: l, Meta: frame.Meta{Name: l.String()}, Pix: make([]byte, l.Size())}
-		pixel.Convert(f, source)
-		frames = append(frames, f)
-	}
-	frames = append(frames, &frame.Frame{Layout: frame.Layout{Format: frame.RGB, Width: 1, Height: 1}, Pix: []byte{200, 100, 50}})
-	encode := func(t *testing.T, quality int, parts ...gpustage.Part) (results []media.Picture, o outcome) {
-		encoded := pipeline.Via(stage.FromSlice(frames).Via(copier(parts...)), media.Encode(media.JPEG(), media.Quality(quality)))
-		o = execute(t, encoded.To(stage.ToSlice(&results)))
-		require.NoError(t, o.err)
-		require.Len(t, results, len(frames))
-		return results, o
-	}
-	want, _ := encode(t, 95, onCPU)
-	withNVJPEG(t, func(t *testing.T) {
-		got, o := encode(t, 95)
-		assert.Equal(t, 5, o.count(encodedOnGPU), o.notes())
-		assert.Contains(t, o.notes(), "4 JPEGs encoded on the CPU")
-		for i := range want {
-			a, b := decoded(t, want[i].Data), decoded(t, got[i].Data)
-			require.Equal(t, a.Layout, b.Layout)
-			_, mean := difference(a.Pix, b.Pix)
-			assert.Less(t, mean, 1.0, want[i].Name)
-			assert.Equal(t, want[i].Meta, got[i].Meta)
-		}
-		rough, _ := encode(t, 10)
-		assert.Less(t, len(rough[1].Data), len(got[1].Data))
-	})
-}
-
-func TestNVJPEGEncodesAnySize(t *testing.T) {
-	for _, format := range []frame.Format{frame.Gray, frame.RGB, frame.I420, frame.I444} {
-		random := rand.New(rand.NewPCG(3, 3))
-		var frames []*frame.Frame
-		for i := range 12 {
-			l := frame.Layout{Format: format, Range: frame.Full, Width: 32 + random.IntN(1+i*20), Height: 32 + random.IntN(1+i*20)}.Packed()
-			f := &frame.Frame{Layout: l, Pix: make([]byte, l.Size())}
-			pixel.Resize(f, &frame.Frame{Layout: frame.Layout{Format: frame.RGB, Width: 2, Height: 1}, Pix: []byte{200, 90, 30, 90, 140, 160}})
-			frames = append(frames, f)
-		}
-		t.Run(format.String(), func(t *testing.T) {
-			withNVJPEG(t, func(t *testing.T) {
-				var got []media.Picture
-				o := execute(t, pipeline.Via(stage.FromSlice(frames).Via(copier()), media.Encode(media.JPEG())).To(stage.ToSlice(&got)))
-				require.NoError(t, o.err)
-				assert.Equal(t, len(frames), o.count(encodedOnGPU), o.notes())
-				for i, f := range frames {
-					want, err := media.EncodeFrame(f, media.JPEG())
-					require.NoError(t, err)
-					most, _ := difference(decoded(t, want.Data).Pix, decoded(t, got[i].Data).Pix)
-					assert.LessOrEqual(t, most, 6, f.Layout)
-				}
-			})
-		})
-	}
-}
-
-func TestNVJPEGEncodesAResultOfMegabytes(t *testing.T) {
-	noise := &frame.Frame{Layout: frame.Layout{Format: frame.Gray, Width: 1024, Height: 1024}, Pix: make([]byte, 1<<20)}
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise.Pix)
-	withNVJPEG(t, func(t *testing.T) {
-		var got []media.Picture
-		frames := stage.FromSlice([]*frame.Frame{noise}).Via(copier())
-		o := execute(t, pipeline.Via(frames, media.Encode(media.JPEG(), media.Quality(100))).To(stage.ToSlice(&got)))
-		require.Equal(t, 1, o.count(encodedOnGPU), o.notes())
-		assert.Greater(t, len(got[0].Data), 1<<20)
-		_, mean := difference(noise.Pix, decoded(t, got[0].Data).Pix)
-		assert.Less(t, mean, 1.0)
-	})
-}
-
 func TestPixelsStayOnTheDeviceFromDecodeToEncode(t *testing.T) {
 	fake, lib := fakeGPU(t)
 	files := plainJPEGs(10)
@@ -224,11 +139,11 @@ func TestPixelsStayOnTheDeviceFromDecodeToEncode(t *testing.T) {
 	got, o := recode(t, files)
 	require.NoError(t, o.err)
 	want, _ := recode(t, files, onCPU)
-	assert.Equal(t, want, got, "the stand-in is the CPU's codec")
-	// The stand-in itself moves each frame in once and out once. The scans and their verdicts are smaller.
+	assertPicturesAlike(t, want, got)
+	// The stand-in itself moves each frame in once. The scans are smaller, and each of the encoder's four sessions gets its tables.
 	pixels := len(files) * 96 * 64 * 3 / 2
-	assert.Less(t, fake.Traffic().BytesIn, 2*pixels)
-	assert.Less(t, fake.Traffic().BytesOut, pixels+pixels/10)
+	assert.Less(t, fake.Traffic().BytesIn, 2*pixels+4*5000)
+	assert.Zero(t, fake.Traffic().BytesOut, "the encoder writes its result to mapped memory")
 	assert.Equal(t, []int{0, 0}, []int{o.count(devmem.CopiedIn), o.count(devmem.CopiedBack)})
 	assert.Equal(t, 1, lib.Calls()["nvjpegCreateEx"], "all sessions share one handle")
 }
@@ -294,9 +209,9 @@ func TestCodecsOnTheCPUGiveTheBytesOfAMachineWithoutAGPU(t *testing.T) {
 	assert.Contains(t, o.notes(), "JPEG is decoded on the CPU: codecs is set to cpu")
 	assert.Contains(t, o.notes(), "JPEG is encoded on the CPU: codecs is set to cpu")
 
-	t.Cleanup(nvjpeg.Substitute(nil))
+	t.Cleanup(gpujpeg.SubstituteNVJPEG(nil))
 	got, o = recode(t, files)
-	assert.Equal(t, want, got)
+	assertPicturesAlike(t, want, got)
 	assert.Contains(t, o.notes(), "JPEG is decoded on the CPU: nvJPEG is not installed")
 	assert.Equal(t, bare.stages(), o.stages())
 	assert.Empty(t, lib.Calls())

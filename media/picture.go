@@ -141,7 +141,7 @@ func encodeStage(o *options) flow.Stage[*frame.Frame, Picture] {
 		cpu := o.openCPUEncoder(n)
 		workers, encode := o.workers, cpu.alone()
 		if e := openGPUEncoder(cpu); e != nil {
-			workers, encode = max(workers, e.nvJPEG.Calls()), e.encode
+			workers, encode = max(workers, e.gpu.Calls()), e.encode
 		}
 		parallel := flow.Parallel[*frame.Frame]{Workers: workers, Capacity: 2 * workers, MaxWeight: o.memory, Weight: frameBytes}
 		watch := o.watchStills(n)

@@ -21,7 +21,7 @@ func (o *options) openCPUEncoder(n *flow.Node) *cpuEncoder {
 	return &cpuEncoder{o, n, o.portableIn(n), o.countJPEGs(n, "encoded")}
 }
 
-// alone returns the function of an encode stage that does not use nvJPEG.
+// alone returns the function of an encode stage that does not use a GPU.
 func (e *cpuEncoder) alone() func(context.Context, *frame.Frame) (Picture, error) {
 	note := e.noteCPU(e.node, "encoded")
 	return func(_ context.Context, f *frame.Frame) (Picture, error) {

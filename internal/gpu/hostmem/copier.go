@@ -4,20 +4,15 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 )
 
 const (
 	copyPiece  = 128 << 10
 	copyShare  = 4 * copyPiece // less is not worth waking a goroutine for
-	maxCopiers = 8             // more only contend for memory
-
-	// copyLinger is how long a helper polls for the next copy before it sleeps. At full rate that keeps helpers
-	// awake from one frame to the next, which gives a third more frames.
-	copyLinger = 100 * time.Microsecond
+	maxCopiers = 4             // Each further core adds much less than the one before.
 )
 
-// A Copier splits large host copies among goroutines: one core copies at a tenth of the link's speed.
+// A Copier splits large host copies among goroutines: one core copies at a sixth of the link's speed.
 type Copier struct {
 	once    sync.Once
 	tasks   chan *CopyTask
@@ -63,26 +58,15 @@ func (c *Copier) start() {
 		c.helpers.Go(func() {
 			for t := range c.tasks {
 				t.work()
-				c.linger()
 			}
 		})
-	}
-}
-
-// linger also counts its looks, since the clock stands still in a testing/synctest bubble.
-func (c *Copier) linger() {
-	start := time.Now()
-	for range 1 << 14 {
-		if len(c.tasks) > 0 || time.Since(start) > copyLinger {
-			return
-		}
 	}
 }
 
 func (t *CopyTask) work() {
 	for piece := t.unclaimed.Add(-1); piece >= 0; piece = t.unclaimed.Add(-1) {
 		at := int(piece) * copyPiece
-		copy(t.dst[at:], t.src[at:min(at+copyPiece, len(t.src))])
+		streamCopy(t.dst[at:], t.src[at:min(at+copyPiece, len(t.src))])
 		t.uncopied.Add(-1)
 	}
 }

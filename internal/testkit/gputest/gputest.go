@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/nvidia/nvdec"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
 	"github.com/penstock-go/penstock/internal/onnx"
 )
 
@@ -50,10 +50,10 @@ func RequireNVRTC(t testing.TB) {
 func RequireNVJPEG(t testing.TB) {
 	t.Helper()
 	Require(t)
-	if _, err := nvjpeg.Load(); err != nil {
+	if _, err := gpujpeg.LoadNVJPEG(); err != nil {
 		missing(t, err)
 	}
-	t.Cleanup(nvjpeg.StartForAny(true))
+	t.Cleanup(gpujpeg.StartForAny(true))
 }
 
 // RequireNVDEC is Require for a test that needs the driver's video library too.

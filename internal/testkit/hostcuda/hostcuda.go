@@ -63,6 +63,17 @@ func Compile(t testing.TB, files ...string) Kernels {
 	return kernels
 }
 
+// Source returns the path of a file of this module, given from the module's root.
+func Source(t testing.TB, file string) string {
+	t.Helper()
+	testenv.Program(t, "go")
+	root, err := moduleRoot()
+	require.NoError(t, err)
+	return filepath.Join(strings.TrimSpace(string(root)), file)
+}
+
+var moduleRoot = sync.OnceValues(func() ([]byte, error) { return exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output() })
+
 // sourceOf returns one C++ file with all the kernels, and their names. Each .cu file gets a namespace, so the headers
 // that they share come first.
 func sourceOf(t testing.TB, files []string) (string, []string) {

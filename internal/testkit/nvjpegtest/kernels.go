@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 )
 
-// The structs of jpeg.cu.
+// The structs of decode.cu.
 type (
 	table struct {
 		limit   [16]uint32

@@ -1,4 +1,4 @@
-// Package nvjpegtest stands in for nvJPEG and for the kernels of package nvjpeg on the fake driver, and builds
+// Package nvjpegtest stands in for nvJPEG on the fake driver, runs the kernels of package gpujpeg there, and builds
 // JPEGs of kinds that package image/jpeg cannot write. Only tests may import it.
 //
 // Like the real library, the stand-in reports success for damaged data, and fails a whole batch for one
@@ -15,11 +15,10 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/driver"
-	"github.com/penstock-go/penstock/internal/nvidia/nvjpeg"
-	"github.com/penstock-go/penstock/internal/pixel"
+	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
+	"github.com/penstock-go/penstock/internal/testkit/hostcuda"
 )
 
 // Refused makes the stand-in refuse a picture that contains it.
@@ -41,19 +40,16 @@ type Library struct {
 	noHardware bool
 }
 
-type object struct {
-	batch, quality int
-	gray           bool
-	encoded        []byte
-}
+type object struct{ batch int }
 
-// Install puts a stand-in beneath package nvjpeg until the test ends, which fails if any of its objects is left.
+// Install puts a stand-in beneath package gpujpeg until the test ends, which fails if any of its objects is left.
 func Install(t testing.TB, fake *fakecuda.Driver) *Library {
 	l := &Library{t: t, objects: map[uintptr]*object{}, calls: map[string]int{}, failing: map[string]bool{}}
 	fake.Serve("check_scan", checkScan)
 	fake.Serve("arrange", arrange)
-	t.Cleanup(nvjpeg.Substitute(l.call))
-	t.Cleanup(nvjpeg.StartForAny(true))
+	hostcuda.Compile(t, hostcuda.Source(t, "internal/nvidia/gpujpeg/encode.cu")).Serve(fake)
+	t.Cleanup(gpujpeg.SubstituteNVJPEG(l.call))
+	t.Cleanup(gpujpeg.StartForAny(true))
 	t.Cleanup(func() {
 		if len(l.objects) > 0 {
 			t.Errorf("%d objects of nvJPEG were not destroyed", len(l.objects))
@@ -75,7 +71,7 @@ func (l *Library) Calls() map[string]int { return l.calls }
 func at[T any](address uintptr) *T { return *(**T)(unsafe.Pointer(&address)) }
 
 // made says which argument of a function receives its new object.
-var made = map[string]int{"nvjpegCreateEx": 4, "nvjpegJpegStateCreate": 1, "nvjpegEncoderStateCreate": 1, "nvjpegEncoderParamsCreate": 1}
+var made = map[string]int{"nvjpegCreateEx": 4, "nvjpegJpegStateCreate": 1}
 
 func (l *Library) call(name string, a []uintptr) int32 {
 	l.mu.Lock()
@@ -111,24 +107,6 @@ func (l *Library) work(name string, a []uintptr) int32 {
 		l.objects[a[1]].batch = int(a[2])
 	case "nvjpegDecodeBatched":
 		return decodeBatch(l.objects[a[1]], a[2], a[3], a[4], a[5])
-	case "nvjpegEncoderParamsSetQuality":
-		l.objects[a[0]].quality = int(a[1])
-	case "nvjpegEncoderParamsSetSamplingFactors":
-		l.objects[a[0]].gray = a[1] == 6
-	case "nvjpegEncodeYUV", "nvjpegEncodeImage":
-		format := map[string]map[uintptr]frame.Format{
-			"nvjpegEncodeYUV": {0: frame.I444, 2: frame.I420, 6: frame.Gray}, "nvjpegEncodeImage": {5: frame.RGB, 6: frame.BGR},
-		}[name][a[4]]
-		layout := frame.Layout{Format: format, Range: frame.Full, Width: int(a[5]), Height: int(a[6])}
-		return encode(l.objects[a[1]], l.objects[a[2]], at[planes](a[3]), layout, a[7])
-	case "nvjpegEncodeRetrieveBitstream":
-		encoded := l.objects[a[1]].encoded
-		if a[2] != 0 && *at[uint64](a[3]) < uint64(len(encoded)) {
-			return invalidParameter
-		} else if a[2] != 0 {
-			copy(unsafe.Slice(at[byte](a[2]), *at[uint64](a[3])), encoded)
-		}
-		*at[uint64](a[3]) = uint64(len(encoded))
 	default:
 		l.t.Errorf("the stand-in has no %s", name)
 	}
@@ -138,15 +116,12 @@ func (l *Library) work(name string, a []uintptr) int32 {
 // planes is nvjpegImage_t.
 type planes struct{ address, pitch [4]uint64 }
 
-// transfer copies the rows of plane i to the device or from it.
-func (p *planes) transfer(i int, host []byte, stride, width, height int, toDevice bool, stream uintptr) {
+// transfer copies the rows of plane i to the device.
+func (p *planes) transfer(i int, host []byte, stride, width, height int, stream uintptr) {
 	m := &driver.Copy2D{
-		Src:   driver.Side{Type: driver.DeviceMemory, Device: p.address[i], Pitch: p.pitch[i]},
-		Dst:   driver.Side{Type: driver.HostMemory, Host: uint64(uintptr(unsafe.Pointer(&host[0]))), Pitch: uint64(stride)},
+		Src:   driver.Side{Type: driver.HostMemory, Host: uint64(uintptr(unsafe.Pointer(&host[0]))), Pitch: uint64(stride)},
+		Dst:   driver.Side{Type: driver.DeviceMemory, Device: p.address[i], Pitch: p.pitch[i]},
 		Width: uint64(width), Height: uint64(height),
-	}
-	if toDevice {
-		m.Src, m.Dst = m.Dst, m.Src
 	}
 	var pinner runtime.Pinner
 	defer pinner.Unpin()
@@ -170,44 +145,13 @@ func decodeBatch(state *object, data, lengths, targets, stream uintptr) int32 {
 		}
 		switch img, _ := jpeg.Decode(bytes.NewReader(picture)); img := img.(type) {
 		case *image.Gray:
-			to.transfer(0, img.Pix, img.Stride, img.Rect.Dx(), img.Rect.Dy(), true, stream)
+			to.transfer(0, img.Pix, img.Stride, img.Rect.Dx(), img.Rect.Dy(), stream)
 		case *image.YCbCr:
 			last := img.COffset(img.Rect.Dx()-1, img.Rect.Dy()-1)
-			to.transfer(0, img.Y, img.YStride, img.Rect.Dx(), img.Rect.Dy(), true, stream)
-			to.transfer(1, img.Cb, img.CStride, last%img.CStride+1, last/img.CStride+1, true, stream)
-			to.transfer(2, img.Cr, img.CStride, last%img.CStride+1, last/img.CStride+1, true, stream)
+			to.transfer(0, img.Y, img.YStride, img.Rect.Dx(), img.Rect.Dy(), stream)
+			to.transfer(1, img.Cb, img.CStride, last%img.CStride+1, last/img.CStride+1, stream)
+			to.transfer(2, img.Cr, img.CStride, last%img.CStride+1, last/img.CStride+1, stream)
 		}
 	}
-	return 0
-}
-
-func encode(state, params *object, from *planes, l frame.Layout, stream uintptr) int32 {
-	if l.Format == 0 || params.gray != (l.Format == frame.Gray) {
-		return invalidParameter
-	}
-	src := frame.New(l)
-	defer src.Release()
-	for i := range l.Format.Planes() {
-		p := src.Plane(i)
-		from.transfer(i, src.Pix[p.Offset:], p.Stride, p.RowBytes, p.Rows, false, stream)
-	}
-	bounds := image.Rect(0, 0, l.Width, l.Height)
-	var img image.Image = &image.Gray{Pix: src.Pix, Stride: l.Width, Rect: bounds}
-	if !params.gray {
-		l.Format = frame.I420
-		f := frame.New(l)
-		defer f.Release()
-		pixel.Convert(f, src)
-		u, v := f.Plane(1), f.Plane(2)
-		img = &image.YCbCr{
-			Y: f.Pix, Cb: f.Pix[u.Offset:], Cr: f.Pix[v.Offset:], YStride: l.Width, CStride: u.Stride,
-			SubsampleRatio: image.YCbCrSubsampleRatio420, Rect: bounds,
-		}
-	}
-	var out bytes.Buffer
-	if jpeg.Encode(&out, img, &jpeg.Options{Quality: params.quality}) != nil {
-		return executionFailed
-	}
-	state.encoded = out.Bytes()
 	return 0
 }

@@ -1,16 +1,10 @@
 package onnxtest
 
 import (
-	"os/exec"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
-	"sync"
 	"testing"
 	"unsafe"
-
-	"github.com/stretchr/testify/require"
 
 	"github.com/penstock-go/penstock/cuda"
 	"github.com/penstock-go/penstock/gpustage"
@@ -18,22 +12,14 @@ import (
 	"github.com/penstock-go/penstock/internal/model/input"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/hostcuda"
-	"github.com/penstock-go/penstock/internal/testkit/testenv"
 )
 
 // modelFolder is where the source of the kernels lies.
-var modelFolder = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "list", "-find", "-f", "{{.Dir}}", "github.com/penstock-go/penstock/internal/model").Output()
-})
-
 // serveKernels has the fake run the kernels' own source. Each device address is turned into the host's, which also
 // checks that all of the memory that the kernel may touch is there.
 func serveKernels(t testing.TB, fake *fakecuda.Driver) {
 	t.Helper()
-	testenv.Program(t, "go")
-	folder, err := modelFolder()
-	require.NoError(t, err)
-	in := func(file string) string { return filepath.Join(strings.TrimSpace(string(folder)), file) }
+	in := func(file string) string { return hostcuda.Source(t, "internal/model/"+file) }
 	kernels := hostcuda.Compile(t, in("boxes/boxes.cu"), in("input/input.cu"), in("nan.cu"))
 	for name, translate := range map[string]func(*launch){
 		"make_input": translateInput, "decode_boxes": translateDecode, "suppress_boxes": translateSuppress, "find_nan": translateNaN,

@@ -51,8 +51,8 @@ func jpegHeader(data []byte, h *Header) error {
 	return h.setSize(config, err)
 }
 
-// WholeJPEG returns a JPEG as decoders want it: with its Huffman tables, and with the marker of its end.
-func WholeJPEG(data []byte) []byte { return mjpeg.WithTables(mjpeg.WithEnd(data)) }
+// wholeJPEG returns a JPEG as decoders want it: with its Huffman tables, and with the marker of its end.
+func wholeJPEG(data []byte) []byte { return mjpeg.WithTables(mjpeg.WithEnd(data)) }
 
 // runOfOnes is 24 bits of ones as a scan stores them, which a whole picture hardly ever has. No Huffman code is all
 // ones, but libturbojpeg reads past such a code without a warning.
@@ -61,7 +61,7 @@ const runOfOnes = "\xff\x00\xff\x00\xff\x00"
 // jpeg tries libturbojpeg first. If that has any complaint then Go's decoder has the last word, so a damaged file gets
 // the same message on every machine.
 func (d Decoder) jpeg(data []byte, h Header, details *Details) (*frame.Frame, error) {
-	data = WholeJPEG(data)
+	data = wholeJPEG(data)
 	components := jpegSegment(data, sof0, sof2, "")
 	components = components[min(6, len(components)):]
 	// The library would smooth the blocks of a progressive picture that lacks scans, and Go's decoder does not.

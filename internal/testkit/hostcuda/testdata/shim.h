@@ -23,6 +23,16 @@ template <typename T> static T min(T a, T b) { return b < a ? b : a; }
 template <typename T> static T max(T a, T b) { return a < b ? b : a; }
 template <typename T> static void atomicMax(T *p, T v) { *p = max(*p, v); }
 template <typename T> static void atomicAdd(T *p, T v) { *p += v; }
+template <typename T> static void atomicOr(T *p, T v) { *p |= v; }
+
+static int __clz(int v) { return v ? __builtin_clz(v) : 32; }
+
+static unsigned __byte_perm(unsigned low, unsigned high, unsigned choice) {
+    unsigned long long bytes = (unsigned long long)high << 32 | low;
+    unsigned result = 0;
+    for (int i = 0; i < 4; i++) result |= (bytes >> 8 * (choice >> 4 * i & 7) & 255) << 8 * i;
+    return result;
+}
 
 #define __popc __builtin_popcount
 #define __fadd_rn(a, b) ((float)(a) + (float)(b))

@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"cmp"
@@ -10,8 +10,7 @@ import (
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
 )
 
-// encoderSlots is enough to keep up with a decoder. nvJPEG makes many calls of the driver for each picture, so
-// with more sessions the threads only spin on the driver's lock.
+// encoderSlots is enough to keep up with a decoder.
 const encoderSlots = 4
 
 // An Encoder writes baseline JPEG, in 4:2:0 or gray. It is safe for concurrent use, and must be closed.
@@ -27,15 +26,13 @@ func NewEncoder(c Config, quality int) *Encoder {
 	return &Encoder{config: c, slots: newSlots(c, func(s session) *encoding { return &encoding{session: s, quality: quality} })}
 }
 
-// Takes reports whether nvJPEG can read frames of this layout as they are.
+// Takes reports whether the encoder can read frames of this layout as they are.
 func Takes(l frame.Layout) bool {
-	switch {
-	case min(l.Width, l.Height) < leastSide || max(l.Width, l.Height) > mostSide:
-		return false
-	case l.Format == frame.I420 || l.Format == frame.I444:
-		return l.Matrix == frame.BT601 && l.Range == frame.Full
+	kind, known := sourceKinds[l.Format]
+	if kind == fromYUV420 || kind == fromYUV444 {
+		known = l.Matrix == frame.BT601 && l.Range == frame.Full
 	}
-	return l.Format == frame.Gray || l.Format == frame.RGB || l.Format == frame.BGR
+	return known && min(l.Width, l.Height) >= leastSide && max(l.Width, l.Height) <= mostSide
 }
 
 // Calls returns how many calls at once keep every session busy, with one more ready.

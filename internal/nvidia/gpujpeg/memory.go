@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import "github.com/penstock-go/penstock/cuda"
 

@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"cmp"
@@ -13,12 +13,13 @@ import (
 	"github.com/penstock-go/penstock/frame"
 )
 
-//go:embed jpeg.ptx
-var kernels string
+//go:embed decode.ptx
+var decodePTX string
 
 // decoding is a session of a Decoder.
 type decoding struct {
 	session
+	*handle                 // nil until the session has started
 	decoder                 *Decoder
 	module                  *cuda.Module
 	checkScan, arrangePlane *cuda.Function
@@ -51,8 +52,11 @@ func (d *decoding) decodeBatch(batch []*picture) error {
 }
 
 func (d *decoding) start() (err error) {
+	if d.handle, err = acquire(d.device); err != nil {
+		return err
+	}
 	d.decoder.engines.Store(int32(d.engines))
-	if d.module, err = d.ctx.Load(kernels); err != nil {
+	if d.module, err = d.ctx.Load(decodePTX); err != nil {
 		return err
 	}
 	if d.checkScan, err = d.module.Function("check_scan"); err != nil {
@@ -149,8 +153,30 @@ func (d *decoding) submit(state uintptr, round []*picture) error {
 		uintptr(unsafe.Pointer(&lengths[0])), uintptr(unsafe.Pointer(&targets[0])), d.stream.Handle())
 }
 
+// destroy destroys objects of the library with the named function. After a fault it leaves them, since nvJPEG
+// aborts the process when it cannot free its memory.
+func (d *decoding) destroy(function string, objects ...uintptr) (err error) {
+	if err = d.stream.Synchronize(); errors.Is(err, cuda.ErrMustRestart) {
+		return err
+	}
+	for _, object := range objects {
+		if object != 0 {
+			err = cmp.Or(err, d.call(function, object))
+		}
+	}
+	return err
+}
+
 func (d *decoding) close() error {
+	last := d.handle != nil && d.release(d.device)
 	return d.closeWith(func() error {
-		return cmp.Or(d.staging.free(d.ctx), d.scans.free(d.ctx), d.scratch.free(d.ctx), d.module.Close())
+		err := cmp.Or(d.staging.free(d.ctx), d.scans.free(d.ctx), d.scratch.free(d.ctx), d.module.Close())
+		if last {
+			for _, states := range d.idle {
+				err = cmp.Or(err, d.destroy("nvjpegJpegStateDestroy", states...))
+			}
+			err = cmp.Or(err, d.destroy("nvjpegDestroy", d.ptr))
+		}
+		return err
 	})
 }

@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"cmp"
@@ -16,7 +16,6 @@ type session struct {
 	policy streamwait.Policy
 
 	// These are nil until the first picture, and some stay so if the start fails.
-	*handle
 	frames *devmem.Pool
 	ctx    *cuda.Context
 	stream *streamwait.Stream
@@ -56,48 +55,19 @@ func (s *session) open(start func() error) (err error) {
 	if s.stream, err = streamwait.Open(s.ctx, s.policy, nil); err != nil {
 		return err
 	}
-	return s.ctx.Do(func() (err error) {
-		if s.handle, err = acquire(s.device); err != nil {
-			return err
-		}
-		return start()
-	})
+	return s.ctx.Do(start)
 }
 
-// wait returns once the stream is empty. nvJPEG would spin for that.
+// wait returns once the stream is empty.
 func (s *session) wait() error { return s.stream.Await(time.Now()) }
 
-// destroy destroys objects of the library with the named function. After a fault it leaves them, since nvJPEG
-// aborts the process when it cannot free its memory.
-func (s *session) destroy(function string, objects ...uintptr) (err error) {
-	if err = s.stream.Synchronize(); errors.Is(err, cuda.ErrMustRestart) {
-		return err
-	}
-	for _, object := range objects {
-		if object != 0 {
-			err = cmp.Or(err, s.call(function, object))
-		}
-	}
-	return err
-}
-
-// closeWith closes the session. If the library was started, free first gives back what the caller has of it.
+// closeWith closes the session. If it has a stream, free first gives back what the caller has made.
 func (s *session) closeWith(free func() error) (err error) {
 	if s.frames == nil {
 		return nil
 	}
-	if s.handle != nil {
+	if s.stream != nil {
 		err = s.ctx.Do(free)
-		if s.release(s.device) {
-			err = cmp.Or(err, s.ctx.Do(s.destroyHandle))
-		}
 	}
 	return cmp.Or(err, s.stream.Close(), s.frames.Close())
-}
-
-func (s *session) destroyHandle() (err error) {
-	for _, states := range s.idle {
-		err = cmp.Or(err, s.destroy("nvjpegJpegStateDestroy", states...))
-	}
-	return cmp.Or(err, s.destroy("nvjpegDestroy", s.ptr))
 }

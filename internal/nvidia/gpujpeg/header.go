@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"bytes"
@@ -36,8 +36,8 @@ type Header struct {
 	components     []byte // as the frame header has them, three bytes each
 	selectors      []byte // as the scan header has them, two bytes each
 	huffman        [tableCount][]byte
-	quantizers     [4]bool
-	restart        int // units between restart markers, or 0
+	quantizers     [4][]byte // in zigzag order
+	restart        int       // units between restart markers, or 0
 	jfif, adobeRGB bool
 	scan           []byte // and all that follows it
 }
@@ -128,7 +128,7 @@ func (h *Header) readScan(body []byte) error {
 	h.selectors = body[1 : 1+2*n]
 	for i := range n {
 		tables, quantizer := h.selectors[2*i+1], h.components[3*i+2]
-		if h.selectors[2*i] != h.components[3*i] || tables&^0x11 != 0 || quantizer > 3 || !h.quantizers[quantizer] {
+		if h.selectors[2*i] != h.components[3*i] || tables&^0x11 != 0 || quantizer > 3 || h.quantizers[quantizer] == nil {
 			return errUnusual
 		}
 		if dc, ac := h.tablesOf(i); h.huffman[dc] == nil || h.huffman[ac] == nil {
@@ -170,7 +170,7 @@ func (h *Header) readQuantizers(body []byte) error {
 		if len(body) < 65 || body[0] > 3 {
 			return errUnusual
 		}
-		h.quantizers[body[0]] = true
+		h.quantizers[body[0]] = body[1:65]
 	}
 	return nil
 }

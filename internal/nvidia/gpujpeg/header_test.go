@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"bytes"
@@ -34,7 +34,7 @@ func FuzzHeaderAgreesWithTheCPUsDecoder(f *testing.F) {
 		h.fillCodes(new(codes))
 		room := make([]byte, h.bitsRoom())
 		p := picture{Header: h, data: data}
-		if segments := make([]segment, h.segments()); p.unstuff(room, 0, 0, segments) {
+		if segments := make([]segment, h.segments()); p.copyScan(room, 0, 0, segments) {
 			last := segments[len(segments)-1]
 			require.Less(t, int(last.offset)+int(last.bits)/8, len(room))
 			require.True(t, bytes.HasSuffix(p.data, []byte{0xff, eoi}))

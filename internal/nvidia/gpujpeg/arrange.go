@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"github.com/penstock-go/penstock/cuda"
@@ -12,7 +12,7 @@ type turn struct{ transpose, flipX, flipY int32 }
 // turns has the turn of each EXIF orientation.
 var turns = [9]turn{2: {0, 1, 0}, 3: {0, 1, 1}, 4: {0, 0, 1}, 5: {1, 0, 0}, 6: {1, 0, 1}, 7: {1, 1, 1}, 8: {1, 1, 0}}
 
-// move mirrors the struct of jpeg.cu.
+// move mirrors the struct of decode.cu.
 type move struct {
 	dst, src                    cuda.Ptr
 	width, height, step, stride int32

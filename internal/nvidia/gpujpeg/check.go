@@ -1,15 +1,13 @@
-package nvjpeg
+package gpujpeg
 
 import (
-	"bytes"
 	"cmp"
-	"sync"
 	"unsafe"
 
 	"github.com/penstock-go/penstock/cuda"
 )
 
-// The structs and the block size mirror jpeg.cu.
+// The structs and the block size mirror decode.cu.
 type (
 	table struct {
 		limit   [tableHead]uint32
@@ -48,19 +46,15 @@ func (d *decoding) check(pictures []*picture) error {
 	host, device := d.staging.bytes[:size], d.scans.ptr
 	damaged, allCodes := view[uint32](host, len(pictures)), view[codes](host[codesAt:], len(pictures))
 	segments := view[segment](host[segmentsAt:], count)
-	var copying sync.WaitGroup
 	for i := range pictures {
 		p, at, own := pictures[i], bitsAt, segments[:pictures[i].segments()]
 		bitsAt, segments = bitsAt+p.bitsRoom(), segments[len(own):]
-		copying.Go(func() {
-			p.fillCodes(&allCodes[i])
-			if damaged[i] = 0; !p.unstuff(host, at, i, own) {
-				damaged[i] = 1
-				clear(own) // no blocks in no bits, which the kernel finds right
-			}
-		})
+		p.fillCodes(&allCodes[i])
+		if damaged[i] = 0; !p.copyScan(host, at, i, own) {
+			damaged[i] = 1
+			clear(own) // The kernel finds nothing wrong with no blocks in no bits.
+		}
 	}
-	copying.Wait()
 	if err := d.stream.CopyIn(device, host); err != nil {
 		return err
 	}
@@ -77,7 +71,7 @@ func (d *decoding) check(pictures []*picture) error {
 	return nil
 }
 
-// bitsRoom is the most bytes that unstuff writes.
+// bitsRoom is the most bytes that copyScan writes.
 func (h *Header) bitsRoom() int { return roundUp(len(h.scan), 4) + 4*h.segments() }
 
 func view[T any](b []byte, n int) []T { return unsafe.Slice((*T)(unsafe.Pointer(&b[0])), n) }
@@ -107,23 +101,14 @@ func (h *Header) fillCodes(c *codes) {
 	}
 }
 
-// unstuff copies the bits of each segment of the scan to a multiple of four bytes in dst, from at on.
+// copyScan copies the bits of each segment of the scan to a multiple of four bytes in dst, from at on.
 // It fails unless exactly the expected markers follow the segments.
-func (p *picture) unstuff(dst []byte, at, index int, segments []segment) bool {
+func (p *picture) copyScan(dst []byte, at, index int, segments []segment) bool {
 	rest, units := p.scan, p.units()
 	for i := range segments {
 		start := at
-		for {
-			n := bytes.IndexByte(rest, 0xff)
-			if n < 0 || n+1 == len(rest) {
-				return false
-			}
-			if rest[n+1] != 0 {
-				at, rest = at+copy(dst[at:], rest[:n]), rest[n:]
-				break
-			}
-			at, rest = at+copy(dst[at:], rest[:n+1]), rest[n+2:]
-		}
+		written, fromMarker := unstuff(dst[at:], rest)
+		at, rest = at+written, fromMarker
 		for len(rest) > 0 && rest[0] == 0xff {
 			rest = rest[1:]
 		}

@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package nvjpeg
+package gpujpeg
 
 import (
 	"cmp"
@@ -22,8 +22,6 @@ type Library func(name string, args []uintptr) int32
 const (
 	backendDefault, backendHardware = 0, 3
 	outputYUV                       = 1
-	inputRGB, inputBGR              = 5, 6
-	css444, css420, cssGray         = 0, 2, 6
 )
 
 var statuses = map[int32]string{
@@ -63,8 +61,8 @@ var (
 	})
 )
 
-// Load returns the library, or says why there is none. It does not touch a GPU.
-func Load() (Library, error) {
+// LoadNVJPEG returns the library, or says why there is none. It does not touch a GPU.
+func LoadNVJPEG() (Library, error) {
 	lib := substitute.Load()
 	switch {
 	case lib == nil:
@@ -75,8 +73,8 @@ func Load() (Library, error) {
 	return *lib, nil
 }
 
-// Substitute makes Load return lib, or fail if that is nil, until restore is called. It is for tests.
-func Substitute(lib Library) (restore func()) {
+// SubstituteNVJPEG makes LoadNVJPEG return lib, or fail if that is nil, until restore is called. It is for tests.
+func SubstituteNVJPEG(lib Library) (restore func()) {
 	old := substitute.Swap(&lib)
 	return func() { substitute.Store(old) }
 }
@@ -138,7 +136,7 @@ func acquire(device int) (*handle, error) {
 	defer handlesMu.Unlock()
 	h := handles[device]
 	if h == nil {
-		lib, err := Load()
+		lib, err := LoadNVJPEG()
 		if err != nil {
 			return nil, refusal(err.Error())
 		}
