@@ -36,6 +36,15 @@ type version struct {
 	reloaded bool
 }
 
+// succeed makes current the version to go back to. Of the versions before that, only the oldest is kept, which is the first
+// or has outlasted startTime. Otherwise a series of quick reloads would keep all its versions in memory.
+func (v *version) succeed(current *version) {
+	v.before = current
+	if between := current.before; between != nil && between.before != nil {
+		current.before = between.before
+	}
+}
+
 // A watcher runs one version of a file after the other.
 type watcher struct {
 	*runner
@@ -82,7 +91,7 @@ func (w *watcher) serve(current *version, p *pipeline.Pipeline) (*version, *pipe
 	case w.stopping:
 		return nil, nil
 	case next != nil:
-		next.before = current
+		next.succeed(current)
 		return next, nextPipeline
 	case err != nil && !current.reloaded:
 		return nil, nil

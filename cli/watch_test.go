@@ -92,6 +92,20 @@ func TestWatchKeepsACameraRecordingThroughBadAndGoodEdits(t *testing.T) {
 	assert.Len(t, j.files("rec/*.mp4"), 3, "the pipeline that failed has recorded")
 }
 
+func TestQuickReloadsKeepOnlyTheLatestVersionsAndTheOldest(t *testing.T) {
+	current := &version{text: "0"}
+	for i := range 9 {
+		next := &version{text: fmt.Sprint(i + 1)}
+		next.succeed(current)
+		current = next
+	}
+	var kept []string
+	for v := current; v != nil; v = v.before {
+		kept = append(kept, v.text)
+	}
+	assert.Equal(t, []string{"9", "8", "0"}, kept)
+}
+
 func TestWatchLosesNoAckedItem(t *testing.T) {
 	with := func(output string) string {
 		return "source: numbers\nstages: [queue: 50, throttle: 2000]\nsink: {jsonl: " + output + "}"
