@@ -38,8 +38,7 @@ func TestTheSoakSeesItsEditsTakeEffect(t *testing.T) {
 	require.NoError(t, s.saveBrokenFile(t.Context()))
 	assert.Equal(t, "version1", s.lines.version)
 	assert.Contains(t, s.lines.latest, "camera-1-visit-0")
-	assert.Positive(t, s.lines.objects)
-	assert.Positive(t, s.archive.segments)
+	assert.NoError(t, s.await(t.Context(), "an object and a segment", func() bool { return s.lines.objects > 0 && s.archive.segments > 0 }))
 }
 
 func TestTheSoakNoticesASegmentThatDoesNotGoOn(t *testing.T) {
