@@ -171,6 +171,7 @@ func TestATruncatedVideoGivesItsFramesThenAnError(t *testing.T) {
 
 func TestFFmpegKeepsToTheLimitOnPixels(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	path := clips.Get(t, "h264.mp4").Path
 	assert.ErrorIs(t, gather(t, media.Open(path, media.CPUCodecs(), media.MaxPixels(192*160-1))).err, media.ErrTooLarge)
 }

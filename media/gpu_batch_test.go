@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-go/penstock/gpustage"
 	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
@@ -22,6 +23,7 @@ import (
 // decodeTogether keeps nvJPEG from starting until the decode stage has taken in all that it can. The first
 // picture then goes alone, and the others are waiting in batches.
 func decodeTogether(t *testing.T, files [][]byte, parts ...gpustage.Part) (o outcome, calls map[string]int) {
+	testenv.Program(t, "g++") // A skip within the bubble would not end the test.
 	synctest.Test(t, func(t *testing.T) {
 		_, lib := fakeGPU(t)
 		call, _ := gpujpeg.LoadNVJPEG()

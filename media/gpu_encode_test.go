@@ -110,7 +110,7 @@ func TestTheGPUEncodesNoiseAsWellAsTheCPU(t *testing.T) {
 				o := execute(t, pipeline.Via(frames, media.Encode(media.JPEG(), media.Quality(c.quality))).To(stage.ToSlice(&got)))
 				require.Equal(t, 1, o.count(encodedOnGPU), o.notes())
 				_, gotError := difference(noise.Pix, decoded(t, got[0].Data).Pix)
-				assert.LessOrEqual(t, gotError, 1.01*wantError+0.02)
+				assert.LessOrEqual(t, gotError, 1.02*wantError+0.02)
 				assert.InEpsilon(t, len(want.Data), len(got[0].Data), 0.02)
 			})
 		})

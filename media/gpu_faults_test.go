@@ -19,6 +19,7 @@ import (
 	"github.com/penstock-go/penstock/internal/nvidia/gpujpeg"
 	"github.com/penstock-go/penstock/internal/testkit/fakecuda"
 	"github.com/penstock-go/penstock/internal/testkit/nvjpegtest"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/pipeline"
 	"github.com/penstock-go/penstock/stage"
@@ -43,6 +44,7 @@ func TestAfterAFaultNVJPEGIsNotAskedToFreeAnything(t *testing.T) {
 }
 
 func TestWhenNVJPEGFailsTheCPUDoesTheWork(t *testing.T) {
+	testenv.Program(t, "g++")
 	files := plainJPEGs(5)
 	withoutTurbo(t)
 	want, _ := recode(t, files, onCPU)

@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/media/internal/demux"
 	"github.com/penstock-go/penstock/media/internal/ffmpeg"
+	"github.com/penstock-go/penstock/media/internal/video"
 )
 
 // A softwareDecoding says what ffmpeg is to decode, and why it is ffmpeg that does.
@@ -21,6 +22,11 @@ type softwareDecoding struct {
 	start time.Duration
 	why   error
 }
+
+// onlyThisVideo marks the lack of ffmpeg on a machine whose GPU can decode other videos.
+type onlyThisVideo struct{ error }
+
+func (e onlyThisVideo) Unwrap() error { return e.error }
 
 func (s *source) ffmpeg(ctx context.Context, in ffmpeg.Input, how softwareDecoding) (*pictureReader, error) {
 	if !s.frames {
@@ -31,6 +37,9 @@ func (s *source) ffmpeg(ctx context.Context, in ffmpeg.Input, how softwareDecodi
 	d, err := ffmpeg.Decode(ctx, in)
 	if errors.Is(err, ffmpeg.ErrMissing) && !errors.Is(how.why, ffmpeg.ErrMissing) {
 		err = fmt.Errorf("it is not decoded on a GPU (%v), so %w", how.why, err) //nolint:errorlint // The reason is only text, and must not match in errors.Is.
+		if s.noGPU == nil && video.Available() == nil {
+			err = onlyThisVideo{err}
+		}
 	}
 	if err != nil {
 		return nil, permanent{err}

@@ -160,6 +160,9 @@ func (t *tree) video(ctx context.Context, file *treeFile) error {
 		})
 		return nil
 	case !t.keepGoing || !end.Opened && !errors.Is(end.Err, errNotAResult) || !inStage || failsEveryVideo(end.Err):
+		if inStage && failure.Stage == t.node.Name {
+			return failure.Err // The run names this stage again.
+		}
 		return end.Err
 	default:
 		t.node.ItemFailed(failure, true)
@@ -171,5 +174,6 @@ func (t *tree) video(ctx context.Context, file *treeFile) error {
 // failsEveryVideo reports whether an error is none of its video's fault.
 func failsEveryVideo(err error) bool {
 	isFull := strings.Contains(strings.ToLower(err.Error()), syscall.ENOSPC.Error()) // ffmpeg reports it as text.
-	return isFull || errors.Is(err, ffmpeg.ErrMissing) || errors.Is(err, cuda.ErrMustRestart) || errors.Is(err, disk.ErrInput)
+	_, alone := errors.AsType[onlyThisVideo](err)
+	return isFull || errors.Is(err, ffmpeg.ErrMissing) && !alone || errors.Is(err, cuda.ErrMustRestart) || errors.Is(err, disk.ErrInput)
 }

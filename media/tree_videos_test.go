@@ -87,6 +87,24 @@ func TestADamagedVideoFailsAloneAndLeavesNothing(t *testing.T) {
 	assert.ErrorContains(t, convert(t, dir, t.TempDir()+"/*.y4m").err, "b.y4m")
 }
 
+func TestWithAGPUAndNoFFmpegADamagedVideoStillFailsAlone(t *testing.T) {
+	withNVDEC(t, func(t *testing.T, gpu videoGPU) {
+		dir, out := t.TempDir(), t.TempDir()
+		whole := content(t, gpu.clip(t, "h264.mp4").Path)
+		put(t, dir, "a.mp4", whole[:100])
+		put(t, dir, "b.mp4", whole)
+		t.Setenv("PATH", t.TempDir())
+		o := convert(t, dir, out+"/*.y4m", media.KeepGoing())
+		require.NoError(t, o.err)
+		require.Len(t, o.failed, 1)
+		assert.Contains(t, o.failed[0], "a.mp4")
+		assert.Equal(t, []string{"b.y4m"}, pathsIn(t, out))
+
+		err := convert(t, dir, out+"/*.y4m", media.KeepGoing(), media.CPUCodecs()).err
+		assert.Regexp(t, `^stage "read": [^"]*\.mp4: .*install ffmpeg`, err, "without the GPU, no video can be read")
+	})
+}
+
 func TestADrainLeavesNoVideoThatIsCutShort(t *testing.T) {
 	dir, out := clipsOf(t, "a.y4m", "b.y4m", "c.y4m"), t.TempDir()
 	reached := make(chan struct{})

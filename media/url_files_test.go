@@ -15,6 +15,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/testkit/clips"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/stage"
 )
@@ -78,6 +79,7 @@ func TestABadCompressionIsNamed(t *testing.T) {
 
 func TestFFmpegReadsACompressedVideoOnceAndNoticesItsLostEnd(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	c := clips.Get(t, "h264.ts")
 	whole := compressed(t, gzip.NewWriter, content(t, c.Path))
 	read := func(data []byte) described {
@@ -91,6 +93,7 @@ func TestFFmpegReadsACompressedVideoOnceAndNoticesItsLostEnd(t *testing.T) {
 }
 
 func TestAnMP4WithItsIndexLastIsReadWithoutRanges(t *testing.T) {
+	testenv.Program(t, "ffmpeg")
 	c := clips.Get(t, "h264.mp4")
 	data, temporary := content(t, c.Path), t.TempDir()
 	for _, name := range []string{"TMPDIR", "TMP"} {

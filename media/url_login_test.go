@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/penstock-go/penstock/internal/testkit/clips"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 	"github.com/penstock-go/penstock/media"
 )
 
@@ -121,6 +122,7 @@ func TestAPasswordDoesNotFollowARedirectToAnotherServer(t *testing.T) {
 
 func TestFFmpegGetsAVideoFromBehindAnyLogin(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	c := clips.Get(t, "h264.mp4")
 	url := serve(t, requireDigest("SHA-256", []string{"Negotiate, " + sha256Challenge}, serveFile(content(t, c.Path))))
 	d := describe(t, media.Open(withLogin(url), media.CPUCodecs()))

@@ -66,6 +66,7 @@ func TestRTSPIsDecodedOnTheGPUAcrossConnections(t *testing.T) {
 
 func TestRTSPIsDecodedByFFmpegAcrossConnections(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	for _, name := range []string{"h264.mp4", "h264-cropped.mp4", "hevc.mp4"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -76,6 +77,7 @@ func TestRTSPIsDecodedByFFmpegAcrossConnections(t *testing.T) {
 
 func TestRTSPGoesOnAfterAChangeOfSizeOrCodecAndAfterLostPackets(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	served := rtspCamera(t, rtsptest.Options{UDP: true}, rtsptest.Stream{Media: rtsptest.Clip(t, "h264.mp4"), Speed: 2})
 	widths := make(chan int, 1<<16)
 	w := new(watcher)
@@ -108,6 +110,7 @@ func TestRTSPGoesOnAfterAChangeOfSizeOrCodecAndAfterLostPackets(t *testing.T) {
 // A segment is named after the time at which its first packet came.
 func TestCapturedIsWhenThePacketCameAndNotWhenFFmpegDecodedIt(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	served := rtspCamera(t, rtsptest.Options{}, rtsptest.Stream{Media: rtsptest.Clip(t, "h264.mp4")})
 	dir, w := t.TempDir(), new(watcher)
 	both := stage.FanOut(media.Open(served.URL(), media.CPUCodecs()), 2)
@@ -122,6 +125,7 @@ func TestCapturedIsWhenThePacketCameAndNotWhenFFmpegDecodedIt(t *testing.T) {
 }
 
 func TestNoCommandLineHasACamerasPassword(t *testing.T) {
+	testenv.Program(t, "ffmpeg")
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads /proc")
 	}

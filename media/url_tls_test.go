@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/testkit/clips"
 	"github.com/penstock-go/penstock/internal/testkit/rtsptest"
+	"github.com/penstock-go/penstock/internal/testkit/testenv"
 	"github.com/penstock-go/penstock/media"
 	"github.com/penstock-go/penstock/stage"
 )
@@ -64,6 +65,7 @@ func playlist(segments ...string) http.HandlerFunc {
 
 func TestTheCertificateOfEachSegmentOfAPlaylistIsChecked(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	c := clips.Get(t, "h264.ts")
 	segment := serveFile(content(t, c.Path))
 	trusted := newIdentity(t, "127.0.0.1")

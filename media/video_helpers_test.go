@@ -36,6 +36,7 @@ type videoGPU struct {
 
 // fakeNVDEC installs the fake driver with the stand-in for NVDEC, and checks that nothing is left on either.
 func fakeNVDEC(t *testing.T, options ...fakecuda.Option) videoGPU {
+	testenv.Program(t, "ffmpeg") // The stand-in learns its frames from ffmpeg.
 	testenv.ReleasesBuffers(t)
 	fake := fakecuda.Install(t, append(options, fakecuda.Delay(0))...)
 	t.Cleanup(func() {

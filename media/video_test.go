@@ -53,6 +53,7 @@ func TestNVDECGivesTheFramesAndTimesOfFFmpeg(t *testing.T) {
 
 func TestFFmpegReducesTenBitsAsTheGPUDoes(t *testing.T) {
 	t.Parallel()
+	testenv.Program(t, "ffmpeg")
 	for _, name := range []string{"hevc-10bit.mp4", "h264-10bit.mp4"} {
 		c := clips.Get(t, name)
 		d := describe(t, media.Open(c.Path, media.CPUCodecs()))
@@ -99,6 +100,7 @@ func TestWithAGPUAnMP4NeedsNoFFmpeg(t *testing.T) {
 }
 
 func TestSettingsAndMissingPartsLeaveVideoToFFmpeg(t *testing.T) {
+	testenv.Program(t, "ffmpeg")
 	expect := func(t *testing.T, c clips.Clip, in pipeline.Stream[*frame.Frame], why string) {
 		d := describe(t, in)
 		require.NoError(t, d.err)
@@ -302,6 +304,7 @@ func TestFFmpegCopiesThePacketsOfWhatOnlyItCanFetch(t *testing.T) {
 }
 
 func TestRealtimePlaysAVideoAtItsOwnPace(t *testing.T) {
+	testenv.Program(t, "ffmpeg")
 	const start, end = 400 * time.Millisecond, 800 * time.Millisecond
 	play := func(t *testing.T, c clips.Clip, options ...media.Option) outcome {
 		want := between(c.Frames, start, end)

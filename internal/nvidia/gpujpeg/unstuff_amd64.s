@@ -17,6 +17,11 @@ loop:
 	JGE      done
 	MOVOU    (SI)(BX*1), X0
 	MOVOU    X0, (DI)(AX*1)
+
+	// PREFETCHW 2048(DI)(AX*1), which the assembler lacks. The destination is rarely in this core's cache.
+	LONG $0x078c0d0f
+	LONG $2048
+
 	PCMPEQB  X1, X0
 	PMOVMSKB X0, DX
 	TESTL    DX, DX

@@ -66,13 +66,16 @@ func Compile(t testing.TB, files ...string) Kernels {
 // Source returns the path of a file of this module, given from the module's root.
 func Source(t testing.TB, file string) string {
 	t.Helper()
-	testenv.Program(t, "go")
-	root, err := moduleRoot()
-	require.NoError(t, err)
-	return filepath.Join(strings.TrimSpace(string(root)), file)
+	for folder := startedIn; folder != filepath.Dir(folder); folder = filepath.Dir(folder) {
+		if _, err := os.Stat(filepath.Join(folder, "go.mod")); err == nil {
+			return filepath.Join(folder, file)
+		}
+	}
+	t.Skip("the test does not run in a checkout")
+	return ""
 }
 
-var moduleRoot = sync.OnceValues(func() ([]byte, error) { return exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output() })
+var startedIn, _ = os.Getwd() // before any test changes it
 
 // sourceOf returns one C++ file with all the kernels, and their names. Each .cu file gets a namespace, so the headers
 // that they share come first.
