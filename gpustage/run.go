@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/penstock-go/penstock/cuda"
@@ -124,8 +123,7 @@ func cannotLoad(err error) bool {
 		return true
 	}
 	failure, ok := errors.AsType[*cuda.Error](err)
-	tooOld := []driver.Result{driver.UnsupportedPTXVersion, driver.NoBinaryForGPU, driver.JITCompilerNotFound}
-	return ok && slices.Contains(tooOld, driver.Result(failure.Code))
+	return ok && driver.Result(failure.Code).TooOld()
 }
 
 func (r *run) useCPU(why string) {

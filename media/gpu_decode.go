@@ -91,7 +91,7 @@ func (d *gpuDecoder) readPlain(p Picture) (j plainJPEG, err error) {
 		return j, err
 	}
 	j.data, j.details = p.Data, still.Describe(p.Data, h)
-	// Looking for the end reads the whole picture. The decoder does that anyway, and refuses one that ends elsewhere.
+	// Looking for the end reads the whole picture. The decoder does that anyway, and cuts off what follows the end.
 	if !bytes.HasSuffix(j.data, []byte("\xff\xd9")) {
 		j.data = mjpeg.WithEnd(j.data)
 	}

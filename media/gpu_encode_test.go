@@ -49,6 +49,7 @@ func TestTheGPUEncodesWhatItCanAndTheCPUTheRest(t *testing.T) {
 		assert.Equal(t, 5, o.count(encodedOnGPU), o.notes())
 		assert.Contains(t, o.notes(), "4 JPEGs encoded on the CPU")
 		assertPicturesAlike(t, want, got)
+		assert.Equal(t, "JFIF", string(got[0].Data[6:10]))
 		rough, _ := encode(t, 10)
 		assert.Less(t, len(rough[1].Data), len(got[1].Data))
 	})

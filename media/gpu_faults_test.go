@@ -101,6 +101,19 @@ func TestAFailedDriverCallAroundNVJPEGLosesAndLeaksNothing(t *testing.T) {
 	}
 }
 
+func TestAGPUThatIsTooOldLeavesJPEGToTheCPU(t *testing.T) {
+	files := plainJPEGs(1)
+	want, _ := recode(t, files, onCPU)
+	fake, _ := fakeGPU(t)
+	for nth := range 2 {
+		fake.Fail("cuModuleLoadDataEx", nth+1, driver.UnsupportedPTXVersion)
+	}
+	got, o := recode(t, files)
+	require.NoError(t, o.err)
+	assert.Equal(t, want, got)
+	assert.Contains(t, o.notes(), "the GPU left 1 to be encoded on the CPU")
+}
+
 func TestAFailureOfTheGPUIsNotSkippedLikeABadPicture(t *testing.T) {
 	fake, _ := fakeGPU(t)
 	fake.Fail("cuLaunchKernel", 1, driver.InvalidValue)

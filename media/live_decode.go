@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"time"
 
@@ -107,25 +106,6 @@ func (d *packetDecoder) measureRate(ctx context.Context) {
 	d.rate = demux.RateOf(times)
 }
 
-// watchDecoder returns a timer that calls stuck after limit, unless it is reset or stopped first.
-//
-// When a hundred cameras start at once, the last of them waits for seconds until the GPU has created its decoder. So
-// during its first minute, the timer is put off for as long as decoders keep being created.
-func watchDecoder(limit time.Duration, lastCreated func() time.Time, stuck func()) *time.Timer {
-	const pause = time.Second
-	begun := time.Now()
-	var timer *time.Timer
-	timer = time.AfterFunc(math.MaxInt64, func() {
-		if time.Since(lastCreated()) < pause && time.Since(begun) < time.Minute {
-			timer.Reset(pause)
-		} else {
-			stuck()
-		}
-	})
-	timer.Reset(limit) // Only now may the function run, because it uses the variable.
-	return timer
-}
-
 // decode gives the frames of one decoder. It returns io.EOF if the packets ended, and another error if the
 // decoder failed.
 func (d *packetDecoder) decode(ctx context.Context, format *tap.Format) (err error) {
@@ -139,14 +119,14 @@ func (d *packetDecoder) decode(ctx context.Context, format *tap.Format) (err err
 	}
 	stuck := fmt.Errorf("its %s has given no frame for %v", format.Video, limit.Round(time.Second))
 	watchdog := watchDecoder(limit, nvdec.LastCreated, func() { stop(stuck) })
-	defer watchdog.Stop()
+	defer watchdog.stop()
 	defer func() {
 		if errors.Is(context.Cause(ctx), stuck) {
 			err = stuck
 			d.stalls++
 		}
 	}()
-	in := &packetInput{packetDecoder: d, format: format, progress: func() { watchdog.Reset(limit) }}
+	in := &packetInput{packetDecoder: d, format: format, progress: watchdog.reset}
 	c, err := in.open(ctx)
 	if err != nil {
 		return err
@@ -171,13 +151,13 @@ func (d *packetDecoder) decode(ctx context.Context, format *tap.Format) (err err
 			d.came = came
 		}
 		p.Captured = d.came
-		watchdog.Stop() // A wait for the pipeline is not the decoder's fault.
+		watchdog.stop() // A wait for the pipeline is not the decoder's fault.
 		if p.Rate = cmp.Or(d.rate, p.Rate); p.Rate.Num > 0 {
 			p.Duration = timeOf(1, p.Rate)
 		}
 		if err := d.giveLive(ctx, p, cmp.Or(p.Duration, maxRoomWait)); err != nil {
 			return err
 		}
-		watchdog.Reset(limit)
+		watchdog.reset()
 	}
 }

@@ -214,3 +214,8 @@ const (
 	StreamSyncPolicy   = 3
 	SyncPolicyBlocking = 4
 )
+
+// TooOld reports whether the result says that the driver or the GPU is too old for a module.
+func (r Result) TooOld() bool {
+	return r == UnsupportedPTXVersion || r == NoBinaryForGPU || r == JITCompilerNotFound
+}

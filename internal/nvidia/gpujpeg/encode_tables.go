@@ -39,15 +39,18 @@ func newTemplate(gray bool, quality int) (t template, err error) {
 	return t, err
 }
 
+// jfif is the segment of JFIF 1.01 with square pixels, which Go's encoder leaves out and some programs look for.
+const jfif = "\xff\xe0\x00\x10JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00"
+
 // header returns the header for a picture of a size, with restart markers so many units apart.
 func (t *template) header(width, height, restart int) []byte {
 	// The frame header ends with the height, the width, the number of components and the components.
 	size := cap(t.head) - cap(t.components) - 5
 	// The scan header has its marker, its length and the number of components before the selectors.
 	scan := cap(t.head) - cap(t.selectors) - 5
-	h := slices.Concat(t.head[:scan], binary.BigEndian.AppendUint16([]byte{0xff, dri, 0, 4}, uint16(restart)), t.head[scan:])
-	binary.BigEndian.PutUint16(h[size:], uint16(height))
-	binary.BigEndian.PutUint16(h[size+2:], uint16(width))
+	h := slices.Concat(t.head[:2], []byte(jfif), t.head[2:scan], []byte{0xff, dri, 0, 4, byte(restart >> 8), byte(restart)}, t.head[scan:])
+	binary.BigEndian.PutUint16(h[len(jfif)+size:], uint16(height))
+	binary.BigEndian.PutUint16(h[len(jfif)+size+2:], uint16(width))
 	return h
 }
 

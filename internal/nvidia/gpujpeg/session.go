@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-go/penstock/cuda"
+	"github.com/penstock-go/penstock/internal/driver"
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
 	"github.com/penstock-go/penstock/internal/gpu/streamwait"
 )
@@ -46,7 +47,7 @@ func (s *session) run(start, work func() error) error {
 	return err
 }
 
-// open takes a device that cannot be opened for a refusal, since a GPU stage may fall back to the CPU then too.
+// open takes a device that cannot be opened, or is too old, for a refusal, since a GPU stage may fall back to the CPU then too.
 func (s *session) open(start func() error) (err error) {
 	if s.frames, err = devmem.Open(s.device); err != nil {
 		return refusal(err.Error())
@@ -55,7 +56,11 @@ func (s *session) open(start func() error) (err error) {
 	if s.stream, err = streamwait.Open(s.ctx, s.policy, nil); err != nil {
 		return err
 	}
-	return s.ctx.Do(start)
+	err = s.ctx.Do(start)
+	if failure, ok := errors.AsType[*cuda.Error](err); ok && driver.Result(failure.Code).TooOld() {
+		return refusal(err.Error())
+	}
+	return err
 }
 
 // wait returns once the stream is empty.
