@@ -134,11 +134,15 @@ SHARPEN = np.array([[0, -1, 0], [-1, 5, -1], [0, -1, 0]], np.float32)
 OPS: dict[str, Callable[[np.ndarray, np.ndarray | None], np.ndarray]] = {
     "gaussian5": lambda f, dst: cv2.GaussianBlur(f, (5, 5), SIGMA, dst),
     "gaussian15": lambda f, dst: cv2.GaussianBlur(f, (15, 15), 0, dst),
+    "box5": lambda f, dst: cv2.blur(f, (5, 5), dst),
+    "box15": lambda f, dst: cv2.blur(f, (15, 15), dst),
     "convolve3": lambda f, dst: cv2.filter2D(f, -1, SHARPEN, dst),
     "median3": lambda f, dst: cv2.medianBlur(f, 3, dst),
     "median5": lambda f, dst: cv2.medianBlur(f, 5, dst),
     "median7": lambda f, dst: cv2.medianBlur(f, 7, dst),
     "erode3": lambda f, dst: cv2.erode(f, None, dst),
+    "erode15": lambda f, dst: cv2.erode(f, np.ones((15, 15), np.uint8), dst),
+    "erode63": lambda f, dst: cv2.erode(f, np.ones((63, 63), np.uint8), dst),
     "resize-360": lambda f, dst: cv2.resize(f, (640, 360), dst, interpolation=cv2.INTER_AREA),
     "resize-1440": lambda f, dst: cv2.resize(f, (2560, 1440), dst),
     "warp": lambda f, dst: cv2.warpPerspective(f, PERSPECTIVE, (WIDTH, HEIGHT), dst),
@@ -147,7 +151,7 @@ OPS: dict[str, Callable[[np.ndarray, np.ndarray | None], np.ndarray]] = {
 
 def opencv_op(name: str, channels: int) -> Round:
     frame = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, channels), np.uint8)
-    frame[..., 3:] = 255
+    frame[..., 3:] = 255  # These ops treat alpha like any other channel, so its values do not change their time.
     result = OPS[name](frame, None)
 
     def work() -> int:

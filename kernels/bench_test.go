@@ -38,6 +38,7 @@ func benchmarks() []benchmark {
 		one("gaussian5", kernels.Gaussian(5, 1.2)),
 		one("gaussian15", kernels.Gaussian(15, 0)),
 		one("box5", kernels.Box(5)),
+		one("box15", kernels.Box(15)),
 		one("sobel", kernels.Sobel()),
 		one("convolve3", kernels.Convolve(sharpen, 0)),
 		one("convolve5", kernels.Convolve(slices.Repeat([][]float64{{0.1, 0.2, -0.4, 0.2, 0.1}}, 5), 0)),
@@ -51,6 +52,8 @@ func benchmarks() []benchmark {
 		one("resize-lanczos-360", kernels.Resize(640, 360, kernels.Lanczos)),
 		one("gaussian63", kernels.Gaussian(63, 0)),
 		one("erode3", kernels.Erode(3)),
+		one("erode15", kernels.Erode(15)),
+		one("erode63", kernels.Erode(63)),
 		one("dilate9", kernels.Dilate(9)),
 		one("resize-360", kernels.Resize(640, 360)),
 		one("resize-cubic-720", kernels.Resize(1280, 720, kernels.Cubic)),
@@ -94,20 +97,6 @@ func pump[T any](t testing.TB, n int, item T, st pipeline.Stage[T, T]) {
 		}
 	})
 	require.NoError(t, pipeline.Via(items, st).To(stage.Discard[T]()).Run(context.Background()))
-}
-
-// With -cpu 1, this gives the time that a frame takes on one core.
-func BenchmarkCPU(b *testing.B) {
-	run := func(b *testing.B, f *frame.Frame, ops []gpustage.Op) {
-		b.ReportAllocs()
-		pump(b, b.N, f, gpustage.New(parts(gpustage.CPU, ops...)...))
-	}
-	eachBenchmark(b, run)
-	// The noise above has transparent pixels everywhere, which is the worst case for twins, and a rare one.
-	opaque := as(frame.RGBA, pooled1080p(b, frame.RGB))
-	for _, c := range benchmarks() {
-		b.Run("opaque/"+c.name, func(b *testing.B) { run(b, opaque, c.ops) })
-	}
 }
 
 // A stopwatch times work on a stream by the device's own clock.
