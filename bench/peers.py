@@ -149,9 +149,13 @@ OPS: dict[str, Callable[[np.ndarray, np.ndarray | None], np.ndarray]] = {
 }
 
 
-def opencv_op(name: str, channels: int) -> Round:
-    frame = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, channels), np.uint8)
-    frame[..., 3:] = 255  # These ops treat alpha like any other channel, so its values do not change their time.
+CHANNELS = {"gray": 1, "rgb": 3, "opaque": 4, "rgba": 4}
+
+
+def opencv_op(name: str, kind: str) -> Round:
+    frame = np.random.default_rng(1).integers(0, 256, (HEIGHT, WIDTH, CHANNELS[kind]), np.uint8)
+    # As in BenchmarkCPU, a quarter of the pixels of "rgba" are transparent and a quarter are opaque.
+    frame[..., 3:] = 255 if kind == "opaque" else np.clip(2 * frame[..., 3:].astype(int) - 128, 0, 255)
     result = OPS[name](frame, None)
 
     def work() -> int:
@@ -283,8 +287,7 @@ def main() -> None:
         "thumbnails-vips": lambda: vips_thumbnails(jpeg),
     }
     if args.ops:
-        kinds = (("gray", 1), ("rgb", 3), ("opaque", 4))
-        cases = {f"{kind}/{name}": partial(opencv_op, name, n) for kind, n in kinds for name in OPS}
+        cases = {f"{kind}/{name}": partial(opencv_op, name, kind) for kind in CHANNELS for name in OPS}
     if unknown := set(args.cases) - set(cases):
         parser.error(f"unknown case {', '.join(unknown)}; choose from {', '.join(cases)}")
 

@@ -210,3 +210,16 @@ func TestRankFiltersNoticeASingleTransparentPixel(t *testing.T) {
 		requireClose(t, ranked(size, 0)(planeOf(line, 0)), planeOf(apply(t, line, kernels.Erode(size)), 0), 0, line.Layout)
 	}
 }
+
+// Rows of a wide erosion share part of their work, and the picture is opaque for only some rows of such a group.
+func TestWideErosionsMatchTheirReference(t *testing.T) {
+	r := newRand()
+	sparse := as(frame.RGBA, pixeltest.Noise(r, layout(frame.RGB, 35, 41)))
+	sparse.Row(0, 1)[4*20+3], sparse.Row(0, 30)[4*34+3] = 0, 0
+	frames := []*frame.Frame{sparse, pixeltest.Noise(r, layout(frame.Gray, 131, 23)), pixeltest.Noise(r, layout(frame.RGBA, 33, 9))}
+	for _, f := range frames {
+		for _, size := range []int{7, 15, 17} {
+			requireClose(t, ranked(size, 0)(planeOf(f, 0)), planeOf(apply(t, f, kernels.Erode(size)), 0), 0, f.Layout)
+		}
+	}
+}

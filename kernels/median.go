@@ -60,7 +60,7 @@ func medianRows(in frame.Layout, size int) rowOp {
 		row: func(dst []byte, src rows, y int, scratch []byte) {
 			state, scratch := carveDescent(scratch)
 			starts, scratch := pixel.Carve[int](scratch, size)
-			plain := state.enter(src, in, y, radius)
+			plain := state.enter(&src, &in, y, radius)
 			for k := range starts {
 				starts[k] = src.offset(replicate(y+k-radius, in.Height))
 			}
@@ -100,6 +100,11 @@ func (w *window) medians(dst []byte, squares row.Window, plain bool, scratch []b
 		return
 	}
 	centres := squares.Pix[squares.Lines[w.rows/2]+w.columns/2*4:]
+	if w.rows == 3 { // Looking for transparent pixels would take longer than it saves.
+		row.VisibleMedian(dst, squares, scratch)
+		row.KeepAlpha(dst, centres)
+		return
+	}
 	w.spans(squares, len(dst), func(from, to int, v visibility) {
 		part := squares
 		part.Pix = squares.Pix[from:]

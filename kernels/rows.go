@@ -18,9 +18,14 @@ func rowsOf(pix []byte, l frame.Layout) rows {
 	return rows{pix, p.Stride, p.RowBytes, p.Rows}
 }
 
-func (r rows) offset(y int) int { return y % r.kept * r.stride }
+func (r *rows) offset(y int) int {
+	if y >= r.kept { // Only a ring needs the division, which is slow.
+		y %= r.kept
+	}
+	return y * r.stride
+}
 
-func (r rows) at(y int) []byte { return r.pix[r.offset(y):][:r.rowBytes] }
+func (r *rows) at(y int) []byte { return r.pix[r.offset(y):][:r.rowBytes] }
 
 // A rowOp is a twin that makes each row of its result from the rows around it.
 type rowOp struct {

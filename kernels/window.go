@@ -55,7 +55,7 @@ func carveDescent(scratch []byte) (*descent, []byte) {
 
 // enter moves the window to row y. It reports whether all channels can be treated alike there, because the picture has
 // no alpha or the window's rows are opaque.
-func (d *descent) enter(src rows, in frame.Layout, y, radius int) (plain bool) {
+func (d *descent) enter(src *rows, in *frame.Layout, y, radius int) (plain bool) {
 	if y == 0 {
 		*d = descent{copied: -radius}
 	}
@@ -100,17 +100,16 @@ func (w *window) visibility(lines row.Window, from, to int) visibility {
 		return allVisible
 	}
 	pixels, hidden := (to-from)/4+w.columns-1, 0
-	for _, start := range lines.Lines {
+	for k, start := range lines.Lines {
 		hidden += row.CountAlpha(lines.Pix[start+from:][:4*pixels], 0)
+		if hidden != 0 && hidden != (k+1)*pixels {
+			return someVisible
+		}
 	}
-	switch hidden {
-	case 0:
+	if hidden == 0 {
 		return allVisible
-	case pixels * w.rows:
-		return noneVisible
-	default:
-		return someVisible
 	}
+	return noneVisible
 }
 
 // keepAlpha puts the alpha of src, if it has any, into dst.

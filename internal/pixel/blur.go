@@ -30,11 +30,21 @@ func NewBlur(dst, src frame.Layout, weights []int16, shift int) Resizer {
 	return Resizer{r}
 }
 
+// ringPitch is the bytes of a row in the ring of [row.BlurRows]. It is an odd number of cache lines, so that the rows
+// do not compete for the same places in the cache.
+func (r *Resampler) ringPitch() int { return (2*r.Src.RowBytes+63)&^63 | 64 }
+
+// ringScratch is the scratch memory that the ring and its slots take.
+func (r *Resampler) ringScratch() int { return 8*r.Y.Pitch() + 64 + r.Y.Taps*r.ringPitch() }
+
 func (r *Resampler) runBlur(dst, src []byte, offsets []int, scratch []byte) {
+	slots, ring := Carve[int](scratch[:r.ringScratch()], r.Y.Pitch())
+	ring, scratch = row.Aligned(ring), scratch[r.ringScratch():]
 	sums, across := r.carveByAlpha(scratch[blurScratch:])
 	rough, doubts := Carve[float32](row.Aligned(scratch), 4*(stripPixels+mostQuickTaps+1))
 	radius, width := r.X.Taps/2, len(r.X.Start)
 	checked, opaqueFrom := 0, 0 // The source rows from opaqueFrom up to checked are opaque.
+	ringEnd := 0                // The ring has the rows just above this one.
 	for y, top := range r.Y.Start {
 		for ; checked < int(top)+r.Y.Taps; checked++ {
 			if !row.Opaque(src[r.Src.Offset+checked*r.Src.Stride:][:r.Src.RowBytes]) {
@@ -43,18 +53,26 @@ func (r *Resampler) runBlur(dst, src []byte, offsets []int, scratch []byte) {
 		}
 		line, starts := r.result(dst, y), r.sources(offsets, y)
 		rows := row.BlurRows{Offsets: starts, Weights: r.Y.At(y), Middle: starts[r.Y.Taps/2], Opaque: opaqueFrom <= int(top) && r.Y.Taps == r.X.Taps}
+		if !rows.Opaque {
+			for k := range slots {
+				slots[k] = (int(top) + min(k, r.Y.Taps-1)) % r.Y.Taps * r.ringPitch()
+			}
+			rows.Slots, rows.Rows, rows.InRing = slots, r.Y.Taps, max(ringEnd-int(top), 0)
+			ringEnd = int(top) + r.Y.Taps
+		}
 		exactly := func(from, to int) { r.pixelsByAlpha(line, src, starts, y, from, to, sums, across) }
 		for x, end := radius, width-radius; x < end; {
 			// A strip is whole steps, so the last one overlaps the one before it.
 			x = min(x, end-row.BlurStep)
 			n := min(stripPixels, end-x) &^ (row.BlurStep - 1)
-			rows.Pix = src[4*(x-radius):]
-			r.blur.Row(line[4*x:][:4*n], doubts, rows, rough)
+			rows.Pix, rows.Ring = src[4*(x-radius):], ring[8*(x-radius):]
+			r.blur.Row(line[4*x:][:4*n], doubts, &rows, rough)
 			redo(doubts[:n/8], func(from, to int) { exactly(x+from, x+to) })
 			x += n
 		}
-		exactly(0, radius)
-		exactly(width-radius, width)
+		border := (radius + 3) &^ 3 // Vector code takes four pixels at a time.
+		exactly(0, border)
+		exactly(width-border, width)
 	}
 }
 

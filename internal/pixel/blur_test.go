@@ -36,7 +36,7 @@ func TestTheQuickBlurOfRGBAGivesTheExactBytes(t *testing.T) {
 		weights := make([]int16, len(shape))
 		Quantize(weights, shape, 14)
 		for _, change := range pictures {
-			for _, size := range [][2]int{{len(weights) + row.BlurStep, 2}, {600 + r.IntN(16), len(weights) + 6}} {
+			for _, size := range [][2]int{{len(weights) + row.BlurStep, 2}, {600 + r.IntN(16), 2*len(weights) + 6}} {
 				l := frame.Layout{Format: frame.RGBA, Width: size[0], Height: size[1]}
 				f, want, got := pixeltest.Noise(r, pixeltest.Strided(r, l)), pixeltest.Blank(l), pixeltest.Blank(l)
 				for y := range l.Height {
@@ -44,7 +44,8 @@ func TestTheQuickBlurOfRGBAGivesTheExactBytes(t *testing.T) {
 						f.Row(0, y)[i] = change(v, i)
 					}
 				}
-				f.Row(0, 1)[7] = 0 // so that opaque rows follow others
+				// Opaque rows follow others, and others follow them.
+				f.Row(0, 1)[7], f.Row(0, l.Height-1)[7] = 0, 9
 				blur := NewBlur(l, f.Layout, weights, 14)
 				require.NotNil(t, blur[0].blur)
 				scratch := make([]byte, blur.Scratch())

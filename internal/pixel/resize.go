@@ -98,7 +98,11 @@ func (r Resizer) Run(dst, src, scratch []byte) {
 
 func (r *Resampler) scratch() int {
 	if r.Channels == 4 {
-		return blurScratch + 8*(r.Y.Pitch()+r.Src.RowBytes+len(r.X.Start)*r.X.Taps)
+		n := 8 * (r.Y.Pitch() + r.Src.RowBytes + len(r.X.Start)*r.X.Taps)
+		if r.blur != nil {
+			n += blurScratch + r.ringScratch()
+		}
+		return n
 	}
 	return 8*r.Y.Pitch() + 2*(r.Src.RowBytes+row.Slack)
 }
@@ -141,10 +145,11 @@ func (r *Resampler) carveByAlpha(scratch []byte) (sums, across []float64) {
 
 // pixelsByAlpha makes some pixels of row y, which is line. Its source rows start at the offsets.
 func (r *Resampler) pixelsByAlpha(line, src []byte, offsets []int, y, from, to int, sums, across []float64) {
-	first := 4 * int(r.X.Start[from])
+	first, end := 4*int(r.X.Start[from]), 4*(int(r.X.Start[to-1])+r.X.Taps)
 	// Vector code takes eight pixels at a time, and is quicker even if some of them are not needed.
-	end := min(first+(4*(int(r.X.Start[to-1])+r.X.Taps)-first+31)&^31, len(sums))
-	row.WeighByAlpha(sums[first:end], src[first:], offsets, r.Y.At(y), r.Y.Shift)
+	n := min((end-first+31)&^31, len(sums))
+	first = min(first, len(sums)-n)
+	row.WeighByAlpha(sums[first:][:n], src[first:], offsets, r.Y.At(y), r.Y.Shift)
 	// What is not visible takes the colour in the middle of its source pixels.
 	middle := src[offsets[r.Y.Taps/2]+r.X.Taps/2*4:]
 	row.ResampleByAlpha(line[4*from:], sums, r.X.Start[from:to], across[from*r.X.Taps:to*r.X.Taps], r.X.Shift, middle)

@@ -42,6 +42,16 @@ func KeepAlpha(dst, src []byte) {
 	}
 }
 
+// KeepAlphaAndHidden is like [KeepAlpha], and also copies the colours of the pixels of src that are fully transparent.
+func KeepAlphaAndHidden(dst, src []byte) {
+	src = src[:len(dst)]
+	for x := keepAlphaAndHiddenVectors(dst, src); x < len(dst); x += 4 {
+		if dst[x+3] = src[x+3]; src[x+3] == 0 {
+			copy(dst[x:x+3], src[x:])
+		}
+	}
+}
+
 // OverWhite puts the samples of one colour over white.
 func OverWhite(colour, alpha []byte) {
 	alpha = alpha[:len(colour)]

@@ -26,6 +26,10 @@ func visibleVectors(dst, a, b []byte) int  { return threeRows(visibleAVX2, len(d
 func keepAlphaVectors(dst, src []byte) int { return threeRows(keepAlphaAVX2, len(dst), dst, dst, src) }
 func overWhiteVectors(dst, a []byte) int   { return threeRows(overWhiteAVX2, len(dst), dst, dst, a) }
 
+func keepAlphaAndHiddenVectors(dst, src []byte) int {
+	return threeRows(keepAlphaAndHiddenAVX2, len(dst), dst, dst, src)
+}
+
 // spreadAlpha puts the alpha of two 16-bit pixels in place of their colours.
 var spreadAlpha = shuffle{6, zero, 6, zero, 6, zero, zero, zero, 14, zero, 14, zero, 14, zero, zero, zero}
 
@@ -34,7 +38,7 @@ func weighByAlphaVectors(sums []float64, pix []byte, offsets []int, weights []in
 	if n == 0 || shift > 0 { // finer weights overflow 32 bits
 		return 0
 	}
-	weighByAlphaAVX2(n, &sums[0], &pix[0], &offsets[0], &weights[0], len(weights)/2, biasOf(weights), &spreadAlpha)
+	weighByAlphaAVX2(n, &sums[0], &pix[0], &offsets[0], &weights[0], len(weights), biasOf(weights), &spreadAlpha)
 	return n
 }
 
@@ -73,7 +77,7 @@ func NewAlphaBlur(weights []int16, shift int) *AlphaBlur {
 	return b
 }
 
-func (b *AlphaBlur) vectors(dst, doubts []byte, src BlurRows, sums []float32, hidden []byte) {
+func (b *AlphaBlur) vectors(dst, doubts []byte, src *BlurRows, sums []float32, hidden []byte) {
 	pix, offsets, down, taps := src.Pix, &src.Offsets[0], &src.Weights[0], len(b.across)
 	if src.Opaque {
 		_ = src.Weights[taps-1]
@@ -81,9 +85,13 @@ func (b *AlphaBlur) vectors(dst, doubts []byte, src BlurRows, sums []float32, hi
 		slideOpaqueAVX2(len(dst), &dst[0], &sums[0], &b.across[0], taps, &doubts[0], b.slack)
 		return
 	}
-	bias := biasOf(src.Weights)
+	ring, bias := src.Ring, biasOf(src.Weights)
+	checkRows(ring, src.Slots[:len(src.Weights)], 2*len(sums))
 	inSteps(len(sums), 32, func(from, n int) {
-		weighByAlphaRoughlyAVX2(n, &sums[from], &pix[from], offsets, down, len(src.Weights)/2, bias, &spreadAlpha)
+		for k := src.InRing; k < src.Rows; k++ {
+			premultiplyAVX2(n, &ring[src.Slots[k]+2*from], &pix[src.Offsets[k]+from], &spreadAlpha)
+		}
+		weighPremultipliedAVX2(n, &sums[from], &ring[2*from], &src.Slots[0], down, len(src.Weights), bias)
 	})
 	slideByAlphaAVX2(len(dst), &dst[0], &sums[0], &hidden[0], &b.across[0], taps, &doubts[0], &[2]float32{1 - b.tolerance, 1 + b.tolerance})
 }
@@ -95,7 +103,10 @@ func weighOpaqueAVX2(n int, sums *float32, pix *byte, offsets *int, weights *int
 func slideOpaqueAVX2(n int, dst *byte, sums, weights *float32, taps int, doubts *byte, slack int)
 
 //go:noescape
-func weighByAlphaRoughlyAVX2(n int, sums *float32, pix *byte, offsets *int, weights *int16, pairs, bias int, spread *shuffle)
+func premultiplyAVX2(n int, words, pix *byte, spread *shuffle)
+
+//go:noescape
+func weighPremultipliedAVX2(n int, sums *float32, words *byte, offsets *int, weights *int16, taps, bias int)
 
 //go:noescape
 func slideByAlphaAVX2(n int, dst *byte, sums *float32, hidden *byte, weights *float32, taps int, doubts *byte, bounds *[2]float32)
@@ -114,11 +125,12 @@ func resampleByAlphaVectors(dst []byte, sums []float64, starts []int32, weights 
 func countAlphaAVX2(n int, rgba *byte, alpha int) int
 
 //go:noescape
-func weighByAlphaAVX2(n int, sums *float64, pix *byte, offsets *int, weights *int16, pairs, bias int, spread *shuffle)
+func weighByAlphaAVX2(n int, sums *float64, pix *byte, offsets *int, weights *int16, taps, bias int, spread *shuffle)
 
 //go:noescape
 func resampleByAlphaAVX2(n int, dst *byte, sums *float64, starts *int32, weights *float64, taps int, hidden *byte, constants *[3]float64)
 
 func visibleAVX2(n int, dst, rgba, instead *byte)
 func keepAlphaAVX2(n int, dst, colour, alpha *byte)
+func keepAlphaAndHiddenAVX2(n int, dst, colour, rgba *byte)
 func overWhiteAVX2(n int, dst, colour, alpha *byte)

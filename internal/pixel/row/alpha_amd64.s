@@ -63,6 +63,21 @@ loop:
 	VMOVDQU   Y0, (DI)(AX*1)
 	NEXT(32, loop)
 
+TEXT ·keepAlphaAndHiddenAVX2(SB), NOSPLIT, $0-32
+	THREE_ROWS(n+0(FP), dst+8(FP), colour+16(FP), rgba+24(FP))
+	SPLAT(0xFF000000, X15, Y15)
+	VPXOR Y14, Y14, Y14
+
+loop:
+	VMOVDQU   (DX)(AX*1), Y0
+	VPAND     Y15, Y0, Y1
+	VPCMPEQD  Y14, Y1, Y1
+	VPOR      Y15, Y1, Y1
+	VMOVDQU   (SI)(AX*1), Y2
+	VPBLENDVB Y1, Y0, Y2, Y0
+	VMOVDQU   Y0, (DI)(AX*1)
+	NEXT(32, loop)
+
 // WHITEN makes (255*255 + 127 - (255-colour)*alpha) / 255 of words. It divides by multiplying with 2²³/255.
 #define WHITEN(unpack, to) \
 	unpack   Y15, Y0, to; \
@@ -127,7 +142,31 @@ loop:
 	VPMULLW Y13, words, words; \
 	VPXOR   Y12, words, words
 
-// LOAD_BY_ALPHA does so for eight pixels of the row at an offset.
+// START_BY_ALPHA sets up the constants for that. R8 points to the shuffle that spreads alpha.
+#define START_BY_ALPHA \
+	VBROADCASTI128 (R8), Y10;     \
+	VPCMPEQD       Y11, Y11, Y11; \
+	VPSRLQ         $63, Y11, Y11; \
+	VPSLLQ         $48, Y11, Y11; \
+	SPLAT(0x80008000, X12, Y12)
+
+TEXT ·premultiplyAVX2(SB), NOSPLIT, $0-32
+	THREE_ROWS(n+0(FP), words+8(FP), pix+16(FP), spread+24(FP))
+	MOVQ DX, R8
+	START_BY_ALPHA
+
+loop:
+	PREFETCHT0 AHEAD(SI)(AX*1)
+	VPMOVZXBW  0(SI)(AX*1), Y0
+	VPMOVZXBW  16(SI)(AX*1), Y1
+	BY_ALPHA(Y0)
+	BY_ALPHA(Y1)
+	VMOVDQU    Y0, 0(DI)(AX*2)
+	VMOVDQU    Y1, 32(DI)(AX*2)
+	NEXT(32, loop)
+
+// The next two load eight pixels of the row at an offset, as words that are multiplied by alpha. The first takes
+// them from RGBA, and the second from what premultiplyAVX2 has stored.
 #define LOAD_BY_ALPHA(offset, low, high) \
 	MOVQ       offset, R10;      \
 	VMOVDQU    (SI)(R10*1), low; \
@@ -135,6 +174,25 @@ loop:
 	VPUNPCKLBW Y15, low, low;    \
 	BY_ALPHA(low);               \
 	BY_ALPHA(high)
+
+#define LOAD_PREMULTIPLIED(offset, low, high) \
+	MOVQ    offset, R10;       \
+	VMOVDQU 0(SI)(R10*1), low; \
+	VMOVDQU 32(SI)(R10*1), high
+
+// ADD_BY_ALPHA leaves in Y0 to Y3 the sums of eight pixels, for the R9 weights at R8. Y14 has the bias.
+#define ADD_BY_ALPHA(load) \
+	START_SUMS;                  \
+	XORQ         BX, BX;         \
+pair:                            \
+	load(0(DX)(BX*8), Y4, Y6);   \
+	load(8(DX)(BX*8), Y8, Y9);   \
+	PAIR_WORDS;                  \
+	VPBROADCASTD (R8)(BX*2), Y9; \
+	ADD_PAIRS(Y9);               \
+	ADDQ         $2, BX;         \
+	CMPQ         BX, R9;         \
+	JB           pair
 
 // STORE_FLOATS stores the sums of pixels i and i+4.
 #define STORE_FLOATS(i, x, y) \
@@ -144,72 +202,46 @@ loop:
 	VMOVUPD      Y4, (32*i)(DI)(AX*8); \
 	VMOVUPD      Y5, (32*i+128)(DI)(AX*8)
 
-// START_BY_ALPHA sets up the constants. R8 points to the shuffle that spreads alpha, and X14 has the bias.
-#define START_BY_ALPHA \
-	VBROADCASTI128 (R8), Y10;     \
-	VPCMPEQD       Y11, Y11, Y11; \
-	VPSRLQ         $63, Y11, Y11; \
-	VPSLLQ         $48, Y11, Y11; \
-	SPLAT(0x80008000, X12, Y12);  \
-	VPBROADCASTD   X14, Y14;      \
-	VPXOR          Y15, Y15, Y15
-
-// ADD_BY_ALPHA leaves in Y0 to Y3 the sums of the pixels 0 to 3 and 4 to 7, for the R9 weights at R8. It moves SI on.
-#define ADD_BY_ALPHA \
-	START_SUMS;                         \
-	XORQ         BX, BX;                \
-pair:                                   \
-	LOAD_BY_ALPHA(0(DX)(BX*8), Y4, Y6); \
-	LOAD_BY_ALPHA(8(DX)(BX*8), Y8, Y9); \
-	PAIR_WORDS;                         \
-	VPBROADCASTD (R8)(BX*2), Y9;        \
-	ADD_PAIRS(Y9);                      \
-	ADDQ         $2, BX;                \
-	CMPQ         BX, R9;                \
-	JB           pair;                  \
-	ADDQ         $32, SI
-
 TEXT ·weighByAlphaAVX2(SB), NOSPLIT, $0-64
 	THREE_ROWS(n+0(FP), sums+8(FP), pix+16(FP), offsets+24(FP))
-	MOVQ  spread+56(FP), R8
-	VMOVQ bias+48(FP), X14
+	MOVQ         spread+56(FP), R8
 	START_BY_ALPHA
-	MOVQ  weights+32(FP), R8
-	MOVQ  pairs+40(FP), R9
-	ADDQ  R9, R9
+	VMOVQ        bias+48(FP), X14
+	VPBROADCASTD X14, Y14
+	VPXOR        Y15, Y15, Y15
+	MOVQ         weights+32(FP), R8
+	MOVQ         taps+40(FP), R9
 
 loop:
-	ADD_BY_ALPHA
+	ADD_BY_ALPHA(LOAD_BY_ALPHA)
 	STORE_FLOATS(0, X0, Y0)
 	STORE_FLOATS(1, X1, Y1)
 	STORE_FLOATS(2, X2, Y2)
 	STORE_FLOATS(3, X3, Y3)
+	ADDQ $32, SI
 	NEXT(32, loop)
 
-// STORE_ROUGHLY stores the sums of pixels i and i+1, and of i+4 and i+5.
-#define STORE_ROUGHLY(i, even, odd) \
+// STORE_ROUGHLY stores the sums of pixels i and i+1, and of j and j+1.
+#define STORE_ROUGHLY(i, j, even, odd) \
 	VCVTDQ2PS  even, even;           \
 	VCVTDQ2PS  odd, odd;             \
 	VPERM2F128 $0x20, odd, even, Y4; \
 	VPERM2F128 $0x31, odd, even, Y5; \
 	VMOVUPS    Y4, (16*i)(DI)(AX*4); \
-	VMOVUPS    Y5, (16*i+64)(DI)(AX*4)
+	VMOVUPS    Y5, (16*j)(DI)(AX*4)
 
-TEXT ·weighByAlphaRoughlyAVX2(SB), NOSPLIT, $0-64
-	THREE_ROWS(n+0(FP), sums+8(FP), pix+16(FP), offsets+24(FP))
-	MOVQ  spread+56(FP), R8
-	VMOVQ bias+48(FP), X14
-	START_BY_ALPHA
-	MOVQ  weights+32(FP), R8
-	MOVQ  pairs+40(FP), R9
-	ADDQ  R9, R9
+TEXT ·weighPremultipliedAVX2(SB), NOSPLIT, $0-56
+	THREE_ROWS(n+0(FP), sums+8(FP), words+16(FP), offsets+24(FP))
+	VMOVQ        bias+48(FP), X14
+	VPBROADCASTD X14, Y14
+	MOVQ         weights+32(FP), R8
+	MOVQ         taps+40(FP), R9
 
 loop:
-	MOVQ -8(DX)(R9*8), R10
-	PREFETCHT0 AHEAD(SI)(R10*1)
-	ADD_BY_ALPHA
-	STORE_ROUGHLY(0, Y0, Y1)
-	STORE_ROUGHLY(2, Y2, Y3)
+	ADD_BY_ALPHA(LOAD_PREMULTIPLIED)
+	STORE_ROUGHLY(0, 2, Y0, Y1)
+	STORE_ROUGHLY(4, 6, Y2, Y3)
+	ADDQ $64, SI
 	NEXT(32, loop)
 
 // START_PIXEL begins the i-th result of this turn: its hidden colour goes into X8.
@@ -291,22 +323,56 @@ tap:
 	VMOVQ     R8, X14;                 \
 	VPMOVZXBD X14, Y14
 
-// ROUND_BOTH_WAYS rounds the least and the greatest value that a float stands for, and marks in Y9 where they differ.
-#define ROUND_BOTH_WAYS(y) \
-	VMOVAPS     y, Y8;       \
-	VFMADD213PS Y13, Y11, y;  \
-	VFMADD213PS Y13, Y12, Y8; \
-	VCVTTPS2DQ  y, y;        \
-	VCVTTPS2DQ  Y8, Y8;      \
-	VPXOR       y, Y8, Y8;   \
-	VPOR        Y8, Y9, Y9
+// EACH_SUM applies a step to each register of sums, with the place of its first source.
+#define EACH_SUM(step) \
+	step(0, Y0); step(32, Y1); step(64, Y2); step(96, Y3); step(128, Y4); step(160, Y5); step(192, Y6); step(224, Y7)
+#define FIRST_TAP(at, y) VMULPS at(R10), Y8, y
+#define START_SUM(at, y) VMOVAPS Y13, y
+#define ADD_TAP(at, y) VFMADD231PS at(R10), Y8, y
 
-// UNWEIGH_ROUGHLY divides the colours of two pixels by their alpha, which it leaves in the second register too.
-#define UNWEIGH_ROUGHLY(y, alpha) \
-	VPERMILPS $0xFF, y, alpha;       \
-	VBLENDPS  $0x88, Y10, alpha, Y8; \
-	VDIVPS    Y8, y, y;              \
-	ROUND_BOTH_WAYS(y)
+// ADD_TAPS adds the pixels from R10 on to the sums of 16 pixels, for the weights from BX up to R9.
+#define ADD_TAPS \
+tap:                       \
+	VBROADCASTSS (BX), Y8; \
+	EACH_SUM(ADD_TAP);     \
+	ADDQ         $16, R10; \
+	ADDQ         $4, BX;   \
+	CMPQ         BX, R9;   \
+	JB           tap
+
+// UNWEIGH_ROUGHLY divides the colours of two pixels by their alpha. It rounds the least value that a quotient can stand
+// for into y, and the greatest into high.
+#define UNWEIGH_ROUGHLY(y, high) \
+	VPERMILPS   $0xFF, y, high;         \
+	VBLENDPS    $0x88, Y10, high, high; \
+	VDIVPS      high, y, y;             \
+	VMOVAPS     y, high;                \
+	VFMADD213PS Y13, Y11, y;            \
+	VFMADD213PS Y13, Y12, high;         \
+	VCVTTPS2DQ  y, y;                   \
+	VCVTTPS2DQ  high, high
+
+// STORE_BY_ALPHA stores the i-th eight pixels of this turn. They are in doubt if the two roundings differ. Where alpha
+// is 0, the quotient 0/0 has become a negative number, and its sign selects the hidden colour.
+#define STORE_BY_ALPHA(i, a, b, c, d) \
+	UNWEIGH_ROUGHLY(a, Y8);               \
+	UNWEIGH_ROUGHLY(b, Y9);               \
+	VPACKSSDW b, a, a;                    \
+	VPACKSSDW Y9, Y8, Y8;                 \
+	UNWEIGH_ROUGHLY(c, Y9);               \
+	UNWEIGH_ROUGHLY(d, b);                \
+	VPACKSSDW d, c, c;                    \
+	VPACKSSDW b, Y9, Y9;                  \
+	VPACKUSWB Y9, Y8, Y8;                 \
+	VPACKSSWB c, a, b;                    \
+	VPACKUSWB c, a, a;                    \
+	VPXOR     a, Y8, Y8;                  \
+	VPTEST    Y8, Y8;                     \
+	SETNE     i(R11);                     \
+	VPERMD    a, Y14, a;                  \
+	VPERMD    b, Y14, b;                  \
+	VPBLENDVB b, (32*i)(DX)(AX*1), a, a;  \
+	VMOVDQU   a, (32*i)(DI)(AX*1)
 
 TEXT ·slideByAlphaAVX2(SB), NOSPLIT, $0-64
 	THREE_ROWS(n+0(FP), dst+8(FP), sums+16(FP), hidden+24(FP))
@@ -315,55 +381,24 @@ TEXT ·slideByAlphaAVX2(SB), NOSPLIT, $0-64
 	VBROADCASTSS 4(R8), Y12
 	SPLAT(0x47800000, X10, Y10) // 1<<16
 	SPLAT(0x3F000000, X13, Y13) // ½
-	SPLAT(0x00FFFFFF, X15, Y15)
 	PIXEL_ORDER
 	MOVQ         weights+32(FP), R8
 	MOVQ         taps+40(FP), R9
+	LEAQ         (R8)(R9*4), R9
 	MOVQ         doubts+48(FP), R11
 
 loop:
-	VXORPS Y0, Y0, Y0
-	VXORPS Y1, Y1, Y1
-	VXORPS Y2, Y2, Y2
-	VXORPS Y3, Y3, Y3
-	VPXOR  Y9, Y9, Y9
-	LEAQ   (SI)(AX*4), R10
-	XORQ   BX, BX
-
-tap:
-	VBROADCASTSS (R8)(BX*4), Y4
-	VFMADD231PS  0(R10), Y4, Y0
-	VFMADD231PS  32(R10), Y4, Y1
-	VFMADD231PS  64(R10), Y4, Y2
-	VFMADD231PS  96(R10), Y4, Y3
+	LEAQ         (SI)(AX*4), R10
+	VBROADCASTSS (R8), Y8
+	EACH_SUM(FIRST_TAP)
 	ADDQ         $16, R10
-	INCQ         BX
-	CMPQ         BX, R9
-	JB           tap
-
-	UNWEIGH_ROUGHLY(Y0, Y4)
-	UNWEIGH_ROUGHLY(Y1, Y5)
-	UNWEIGH_ROUGHLY(Y2, Y6)
-	UNWEIGH_ROUGHLY(Y3, Y7)
-	VPTEST    Y9, Y9
-	SETNE     (R11)
-	INCQ      R11
-	VPACKSSDW Y1, Y0, Y0
-	VPACKSSDW Y3, Y2, Y2
-	VPACKUSWB Y2, Y0, Y0
-	VPERMD    Y0, Y14, Y0
-
-	// Where alpha is 0, the hidden colour takes the place of 0/0.
-	VPBLENDD  $0x22, Y5, Y4, Y4
-	VPBLENDD  $0x88, Y7, Y6, Y6
-	VPBLENDD  $0xCC, Y6, Y4, Y4
-	VPERMD    Y4, Y14, Y4
-	VPXOR     Y5, Y5, Y5
-	VPCMPEQD  Y5, Y4, Y4
-	VPAND     (DX)(AX*1), Y15, Y5
-	VPBLENDVB Y4, Y5, Y0, Y0
-	VMOVDQU   Y0, (DI)(AX*1)
-	NEXT(32, loop)
+	LEAQ         4(R8), BX
+	ADD_TAPS
+	PREFETCHT0   AHEAD(DI)(AX*1)
+	STORE_BY_ALPHA(0, Y0, Y1, Y2, Y3)
+	STORE_BY_ALPHA(1, Y4, Y5, Y6, Y7)
+	ADDQ         $2, R11
+	NEXT(64, loop)
 
 // The rows are an odd number, and the last is taken first.
 TEXT ·weighOpaqueAVX2(SB), NOSPLIT, $0-48
@@ -400,8 +435,8 @@ pair:
 	SUBQ         $2, BX
 	JNZ          pair
 
-	STORE_ROUGHLY(0, Y0, Y1)
-	STORE_ROUGHLY(2, Y2, Y3)
+	STORE_ROUGHLY(0, 4, Y0, Y1)
+	STORE_ROUGHLY(2, 6, Y2, Y3)
 	ADDQ $32, SI
 	NEXT(32, loop)
 
@@ -427,12 +462,6 @@ pair:
 	VPERMD     a, Y14, a;    \
 	VMOVDQU    a, (32*i)(DI)(AX*1)
 
-// EACH_SUM applies a step to each register of sums, with the place of its first source.
-#define EACH_SUM(step) \
-	step(0, Y0); step(32, Y1); step(64, Y2); step(96, Y3); step(128, Y4); step(160, Y5); step(192, Y6); step(224, Y7)
-#define START_SUM(at, y) VMOVAPS Y13, y
-#define ADD_TAP(at, y) VFMADD231PS at(R10), Y8, y
-
 // The sums have 16 fractional bits. They start as a half plus the most that they can be wrong by.
 TEXT ·slideOpaqueAVX2(SB), NOSPLIT, $0-56
 	THREE_ROWS(n+0(FP), dst+8(FP), sums+16(FP), weights+24(FP))
@@ -451,15 +480,7 @@ loop:
 	EACH_SUM(START_SUM)
 	LEAQ (SI)(AX*4), R10
 	MOVQ DX, BX
-
-tap:
-	VBROADCASTSS (BX), Y8
-	EACH_SUM(ADD_TAP)
-	ADDQ         $16, R10
-	ADDQ         $4, BX
-	CMPQ         BX, R9
-	JB           tap
-
+	ADD_TAPS
 	PREFETCHT0 AHEAD(DI)(AX*1)
 	STORE_OPAQUE(0, Y0, Y1, Y2, Y3)
 	STORE_OPAQUE(1, Y4, Y5, Y6, Y7)

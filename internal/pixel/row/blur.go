@@ -20,12 +20,18 @@ type BlurRows struct {
 	Weights []int16 // of the rows; an even number, of which the last is 0 if the rows are an odd number
 	Middle  int     // where the row starts whose colours are taken where nothing is visible
 	Opaque  bool    // all the rows are, and they are as many as the weights of the blur
+
+	// Rows that are not opaque are multiplied by their alpha only once, and then kept in a ring, with 8 bytes for a pixel.
+	Ring   []byte
+	Slots  []int // where the rows start in the ring
+	Rows   int   // how many rows there are
+	InRing int   // how many of them, from the first, are in the ring already; [AlphaBlur.Row] adds the others
 }
 
 // Row makes the pixels of dst, whose number is a multiple of [BlurStep]. The first is made from the pixels at the start
 // of the source rows. For each eight pixels a byte of doubts is set, to 0 if they are surely right and else to 1. Sums is scratch
 // memory for the samples of one source row.
-func (b *AlphaBlur) Row(dst, doubts []byte, src BlurRows, sums []float32) {
+func (b *AlphaBlur) Row(dst, doubts []byte, src *BlurRows, sums []float32) {
 	sums = sums[:len(dst)+4*(len(b.across)-1)]
 	checkRows(src.Pix, src.Offsets[:len(src.Weights)], len(sums))
 	b.vectors(dst, doubts[:len(dst)/32], src, sums, src.Pix[src.Middle+len(b.across)/2*4:][:len(dst)])

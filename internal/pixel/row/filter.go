@@ -112,20 +112,22 @@ func Sobel(dst, above, here, below []byte) {
 	}
 }
 
-// Least writes the least sample of the rows that start at the given offsets in pix. Dst lies apart from those rows.
-func Least(dst, pix []byte, offsets []int) { pick(dst, pix, offsets, 0) }
+// Least writes the least sample of the row first and of the rows that start at the given offsets in pix. Dst lies apart
+// from all those rows.
+func Least(dst, first, pix []byte, offsets []int) { pick(dst, first, pix, offsets, 0) }
 
 // Greatest is like [Least], and writes the greatest sample.
-func Greatest(dst, pix []byte, offsets []int) { pick(dst, pix, offsets, 255) }
+func Greatest(dst, first, pix []byte, offsets []int) { pick(dst, first, pix, offsets, 255) }
 
 // pick takes the sample that is the least once the bits of flip are flipped.
-func pick(dst, pix []byte, offsets []int, flip byte) {
+func pick(dst, first, pix []byte, offsets []int, flip byte) {
+	first = first[:len(dst)]
 	checkRows(pix, offsets, len(dst))
-	if pickVectors(dst, pix, offsets, flip) {
+	if pickVectors(dst, first, pix, offsets, flip) {
 		return
 	}
-	copy(dst, pix[offsets[0]:])
-	for _, at := range offsets[1:] {
+	copy(dst, first)
+	for _, at := range offsets {
 		for x, v := range pix[at:][:len(dst)] {
 			dst[x] = min(dst[x]^flip, v^flip) ^ flip
 		}

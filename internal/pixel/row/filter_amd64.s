@@ -215,18 +215,17 @@ loop:
 	VMOVDQU      X2, (DI)(AX*1)
 	NEXT(16, loop)
 
-// PICK reduces the R9 rows at SI plus the offsets at DX, from the last to the first.
+// PICK reduces the row at R8 and the R9 rows at SI plus the offsets at DX.
 #define PICK(op) \
-loop:                            \
-	MOVQ       -8(DX)(R9*8), R10; \
-	ADDQ       SI, R10;          \
-	VMOVDQU    0(R10), Y0;       \
-	VMOVDQU    32(R10), Y1;      \
-	VMOVDQU    64(R10), Y2;      \
-	VMOVDQU    96(R10), Y3;      \
-	PREFETCHT0 AHEAD(R10);       \
-	PREFETCHT0 (AHEAD+64)(R10);  \
-	LEAQ       -1(R9), BX;       \
+	MOVQ       -8(DX)(R9*8), R11;    \
+loop:                                \
+	VMOVDQU    0(R8)(AX*1), Y0;      \
+	VMOVDQU    32(R8)(AX*1), Y1;     \
+	VMOVDQU    64(R8)(AX*1), Y2;     \
+	VMOVDQU    96(R8)(AX*1), Y3;     \
+	PREFETCHT0 AHEAD(SI)(R11*1);     \
+	PREFETCHT0 (AHEAD+64)(SI)(R11*1); \
+	MOVQ       R9, BX;               \
 row:                             \
 	MOVQ       -8(DX)(BX*8), R10; \
 	op         0(SI)(R10*1), Y0, Y0;  \
@@ -244,14 +243,16 @@ row:                             \
 	ADDQ       $128, SI;         \
 	NEXT(128, loop)
 
-TEXT ·leastAVX2(SB), NOSPLIT, $0-40
-	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), offsets+24(FP))
-	MOVQ rows+32(FP), R9
+TEXT ·leastAVX2(SB), NOSPLIT, $0-48
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+24(FP), offsets+32(FP))
+	MOVQ first+16(FP), R8
+	MOVQ rows+40(FP), R9
 	PICK(VPMINUB)
 
-TEXT ·greatestAVX2(SB), NOSPLIT, $0-40
-	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), offsets+24(FP))
-	MOVQ rows+32(FP), R9
+TEXT ·greatestAVX2(SB), NOSPLIT, $0-48
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+24(FP), offsets+32(FP))
+	MOVQ first+16(FP), R8
+	MOVQ rows+40(FP), R9
 	PICK(VPMAXUB)
 
 // ADD_DETAIL sharpens half of the bytes in Y0, whose blur is in Y1, as words. The multiplication rounds at 15 bits.

@@ -2,6 +2,8 @@
 
 package row
 
+import "unsafe"
+
 // medianStep is the bytes that the assembly takes at a time, at most.
 const medianStep = 64
 
@@ -23,7 +25,11 @@ func medianVectors(dst []byte, w Window, scratch []byte) bool {
 	}
 	switch len(w.Lines) {
 	case 3:
-		inSteps(len(dst), 32, func(from, n int) { medianOf9AVX2(n, &dst[from], &w.Pix[from], &w.Lines[0], w.Channels) })
+		// A store that crosses two cache lines is slow, so all steps but the first and the last are aligned.
+		run := func(from, n int) { medianOf9AVX2(n, &dst[from], &w.Pix[from], &w.Lines[0], w.Channels) }
+		skip := 1 + int(^uintptr(unsafe.Pointer(&dst[0]))%32)
+		run(0, 32)
+		inSteps(len(dst)-skip, 32, func(from, n int) { run(skip+from, n) })
 	case 5:
 		medianOf25(dst, w, scratch)
 	default:
@@ -61,34 +67,61 @@ func medianOfAny(dst, pix []byte, lines []int, step int) {
 	inStrips(len(dst), len(dst), func(from, n int) { medianAVX2(n, &dst[from], &pix[from], &offsets[0], len(offsets)) })
 }
 
-// visibleMedianVectors copies each place of the squares to a line of its own, with the centre for what is transparent.
+// visibleMedianVectors does all of a row or nothing.
 func visibleMedianVectors(dst []byte, w Window, scratch []byte) bool {
 	if whole(len(dst), medianStep) == 0 {
 		return false
 	}
+	switch len(w.Lines) {
+	case 3:
+		inSteps(len(dst), 32, func(from, n int) { visibleMedianOf9AVX2(n, &dst[from], &w.Pix[from], &w.Lines[0]) })
+	case 5:
+		visibleMedianOf25(dst, w, scratch)
+	default:
+		visibleMedianOfAny(dst, w, scratch)
+	}
+	return true
+}
+
+// visibleMedianOf25 is like medianOf25, but its squares share no columns, because each puts its own centre in place of
+// what is transparent. So the five columns of a strip lie one after the other in the sorted lines.
+func visibleMedianOf25(dst []byte, w Window, scratch []byte) {
+	const strip = sortedStrip / 5
+	sorted := Aligned(scratch)[:(5+10)*sortedPitch]
+	inStrips(len(dst), strip, func(from, n int) {
+		centres := &w.Pix[w.Lines[2]+2*4+from]
+		for x := range 5 {
+			sortVisibleColumnsAVX2(n, &sorted[x*strip], &w.Pix[from+4*x], &w.Lines[0], centres)
+		}
+		mergeColumnsAVX2(n, &sorted[0], strip)
+		mergeColumnsAVX2(n, &sorted[2*strip], strip)
+		medianOf25AVX2(n, &dst[from], &sorted[0], strip)
+	})
+}
+
+// visibleMedianOfAny copies each place of the squares to a line of its own, with the centre for what is transparent.
+func visibleMedianOfAny(dst []byte, w Window, scratch []byte) {
 	size := len(w.Lines)
-	lines, offsets := make([]int, size, 31), make([]int, size*size, 31*31)
+	offsets := make([]int, size*size, 31*31)
 	for i := range offsets {
 		offsets[i] = i * visibleStrip
 	}
-	for i := range lines {
-		lines[i] = offsets[i*size]
-	}
 	inStrips(len(dst), visibleStrip, func(from, n int) {
-		centre := &w.Pix[w.Lines[size/2]+size/2*4+from]
+		centres := &w.Pix[w.Lines[size/2]+size/2*4+from]
 		for y, line := range w.Lines {
 			for x := range size {
-				visibleAVX2(n, &scratch[offsets[y*size+x]], &w.Pix[line+4*x+from], centre)
+				visibleAVX2(n, &scratch[offsets[y*size+x]], &w.Pix[line+4*x+from], centres)
 			}
 		}
-		if size == 3 {
-			medianOf9AVX2(n, &dst[from], &scratch[0], &lines[0], visibleStrip)
-		} else {
-			medianAVX2(n, &dst[from], &scratch[0], &offsets[0], len(offsets))
-		}
+		medianAVX2(n, &dst[from], &scratch[0], &offsets[0], len(offsets))
 	})
-	return true
 }
+
+//go:noescape
+func visibleMedianOf9AVX2(n int, dst, pix *byte, lines *int)
+
+//go:noescape
+func sortVisibleColumnsAVX2(n int, sorted, pix *byte, lines *int, centres *byte)
 
 //go:noescape
 func medianOf9AVX2(n int, dst, pix *byte, lines *int, step int)

@@ -31,35 +31,57 @@
 	MOVQ (8*i)(DX), to; \
 	ADDQ SI, to
 
+// The next two are ways to load samples. LOAD_VISIBLE takes the centres in Y13 for transparent pixels, and needs
+// zeros in Y14.
+#define LOAD(from, to) VMOVDQU from, to
+#define LOAD_VISIBLE(from, to) \
+	VMOVDQU   from, to;     \
+	VPCMPEQB  Y14, to, Y15; \
+	VBLENDVPS Y15, Y13, to, to
+
 // SORT_COLUMN loads and sorts the column that is at bytes into the lines at R10 to R12.
-#define SORT_COLUMN(at, low, mid, high) \
-	VMOVDQU (R10)(at*1), low;  \
-	VMOVDQU (R11)(at*1), mid;  \
-	VMOVDQU (R12)(at*1), high; \
+#define SORT_COLUMN(load, at, low, mid, high) \
+	load((R10)(at*1), low);  \
+	load((R11)(at*1), mid);  \
+	load((R12)(at*1), high); \
 	SORT_3(low, mid, high)
+
+// MEDIAN_OF_9 stores the medians of the squares whose columns are at AX, R8 and R9.
+#define MEDIAN_OF_9(load) \
+	SORT_COLUMN(load, AX, Y0, Y1, Y2); \
+	SORT_COLUMN(load, R8, Y3, Y4, Y5); \
+	SORT_COLUMN(load, R9, Y6, Y7, Y8); \
+	VPMAXUB    Y3, Y0, Y0;             \
+	VPMAXUB    Y6, Y0, Y0;             \
+	MIDDLE(Y1, Y4, Y7);                \
+	VPMINUB    Y5, Y2, Y2;             \
+	VPMINUB    Y8, Y2, Y2;             \
+	MIDDLE(Y0, Y4, Y2);                \
+	VMOVDQU    Y4, (DI)(AX*1);         \
+	PREFETCHT0 AHEAD(R12)(AX*1);       \
+	PREFETCHT0 AHEAD(DI)(AX*1)
 
 TEXT ·medianOf9AVX2(SB), NOSPLIT, $0-40
 	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), lines+24(FP))
 	MOVQ step+32(FP), BX
-	LINE(0, R10)
-	LINE(1, R11)
-	LINE(2, R12)
+	LINE(0, R10); LINE(1, R11); LINE(2, R12)
 
 loop:
-	LEAQ    (AX)(BX*1), R8
-	LEAQ    (AX)(BX*2), R9
-	SORT_COLUMN(AX, Y0, Y1, Y2)
-	SORT_COLUMN(R8, Y3, Y4, Y5)
-	SORT_COLUMN(R9, Y6, Y7, Y8)
-	VPMAXUB Y3, Y0, Y0
-	VPMAXUB Y6, Y0, Y0
-	MIDDLE(Y1, Y4, Y7)
-	VPMINUB Y5, Y2, Y2
-	VPMINUB Y8, Y2, Y2
-	MIDDLE(Y0, Y4, Y2)
-	VMOVDQU Y4, (DI)(AX*1)
-	PREFETCHT0 AHEAD(R12)(AX*1)
-	PREFETCHT0 AHEAD(DI)(AX*1)
+	LEAQ (AX)(BX*1), R8
+	LEAQ (AX)(BX*2), R9
+	MEDIAN_OF_9(LOAD)
+	NEXT(32, loop)
+
+TEXT ·visibleMedianOf9AVX2(SB), NOSPLIT, $0-32
+	THREE_ROWS(n+0(FP), dst+8(FP), pix+16(FP), lines+24(FP))
+	LINE(0, R10); LINE(1, R11); LINE(2, R12)
+	VPXOR Y14, Y14, Y14
+
+loop:
+	LEAQ    4(AX), R8
+	LEAQ    8(AX), R9
+	VMOVDQU (R11)(R8*1), Y13
+	MEDIAN_OF_9(LOAD_VISIBLE)
 	NEXT(32, loop)
 
 // RANK is the place in sorted line i that belongs to the position in AX.
@@ -72,25 +94,33 @@ loop:
 	VMOVDQU d, RANK(i+3, DI); \
 	VMOVDQU e, RANK(i+4, DI)
 
+// SORT_5 loads, sorts and stores the columns at AX in the lines at R9 to R13.
+#define SORT_5(load) \
+	load((R9)(AX*1), Y0); load((R10)(AX*1), Y1); load((R11)(AX*1), Y2);         \
+	load((R12)(AX*1), Y3); load((R13)(AX*1), Y4);                               \
+	PREFETCHT0 AHEAD(R13)(AX*1);                                                \
+	ORDER(Y0, Y3, Y5); ORDER(Y1, Y4, Y0); ORDER(Y5, Y2, Y1); ORDER(Y0, Y3, Y5); \
+	ORDER(Y1, Y5, Y0); ORDER(Y2, Y4, Y1); ORDER(Y5, Y1, Y2); ORDER(Y3, Y4, Y5); \
+	ORDER(Y1, Y5, Y3);                                                          \
+	STORE_5(0, Y0, Y2, Y3, Y5, Y4)
+
 TEXT ·sortColumnsAVX2(SB), NOSPLIT, $0-32
 	THREE_ROWS(n+0(FP), sorted+8(FP), pix+16(FP), lines+24(FP))
-	LINE(0, R9)
-	LINE(1, R10)
-	LINE(2, R11)
-	LINE(3, R12)
-	LINE(4, R13)
+	LINE(0, R9); LINE(1, R10); LINE(2, R11); LINE(3, R12); LINE(4, R13)
 
 loop:
-	VMOVDQU    (R9)(AX*1), Y0
-	VMOVDQU    (R10)(AX*1), Y1
-	VMOVDQU    (R11)(AX*1), Y2
-	VMOVDQU    (R12)(AX*1), Y3
-	VMOVDQU    (R13)(AX*1), Y4
-	PREFETCHT0 AHEAD(R13)(AX*1)
-	ORDER(Y0, Y3, Y5); ORDER(Y1, Y4, Y0); ORDER(Y5, Y2, Y1); ORDER(Y0, Y3, Y5)
-	ORDER(Y1, Y5, Y0); ORDER(Y2, Y4, Y1); ORDER(Y5, Y1, Y2); ORDER(Y3, Y4, Y5)
-	ORDER(Y1, Y5, Y3)
-	STORE_5(0, Y0, Y2, Y3, Y5, Y4)
+	SORT_5(LOAD)
+	NEXT(32, loop)
+
+TEXT ·sortVisibleColumnsAVX2(SB), NOSPLIT, $0-40
+	THREE_ROWS(n+0(FP), sorted+8(FP), pix+16(FP), lines+24(FP))
+	LINE(0, R9); LINE(1, R10); LINE(2, R11); LINE(3, R12); LINE(4, R13)
+	MOVQ  centres+32(FP), BX
+	VPXOR Y14, Y14, Y14
+
+loop:
+	VMOVDQU (BX)(AX*1), Y13
+	SORT_5(LOAD_VISIBLE)
 	NEXT(32, loop)
 
 #define LOAD_5(base, a, b, c, d, e) \

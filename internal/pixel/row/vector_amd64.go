@@ -123,15 +123,15 @@ func sobelVectors(dst, above, here, below []byte) int {
 	return n
 }
 
-func pickVectors(dst, pix []byte, offsets []int, flip byte) bool {
-	if whole(len(dst), 128) == 0 || len(offsets) < 2 {
+func pickVectors(dst, first, pix []byte, offsets []int, flip byte) bool {
+	if whole(len(dst), 128) == 0 || len(offsets) == 0 {
 		return false
 	}
 	inSteps(len(dst), 128, func(from, n int) {
 		if flip == 0 {
-			leastAVX2(n, &dst[from], &pix[from], &offsets[0], len(offsets))
+			leastAVX2(n, &dst[from], &first[from], &pix[from], &offsets[0], len(offsets))
 		} else {
-			greatestAVX2(n, &dst[from], &pix[from], &offsets[0], len(offsets))
+			greatestAVX2(n, &dst[from], &first[from], &pix[from], &offsets[0], len(offsets))
 		}
 	})
 	return true
@@ -213,10 +213,10 @@ func halveAVX2(n int, dst, a, b *byte)
 func coverAVX2(n int, dst, ink, alpha *byte)
 
 //go:noescape
-func leastAVX2(n int, dst, pix *byte, offsets *int, rows int)
+func leastAVX2(n int, dst, first, pix *byte, offsets *int, rows int)
 
 //go:noescape
-func greatestAVX2(n int, dst, pix *byte, offsets *int, rows int)
+func greatestAVX2(n int, dst, first, pix *byte, offsets *int, rows int)
 
 //go:noescape
 func unsharpAVX2(n int, blurred, src *byte, amount, threshold int)

@@ -96,10 +96,14 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Merge4": func(r *rand.Rand, out []byte, n int) {
 		Merge4(out[:4*n], noise(r, n), noise(r, n), noise(r, n), noise(r, n), noise(r, 4*n))
 	},
-	"Double":   func(r *rand.Rand, out []byte, n int) { Double(out[:n], noise(r, (n+1)/2)) },
-	"Halve":    func(r *rand.Rand, out []byte, n int) { Halve(out[:(n+1)/2], noise(r, n), noise(r, n)) },
-	"Least":    func(r *rand.Rand, out []byte, n int) { Least(out[:n], noise(r, n+8), r.Perm(9)[:1+2*r.IntN(5)]) },
-	"Greatest": func(r *rand.Rand, out []byte, n int) { Greatest(out[:n], noise(r, n+8), r.Perm(9)[:1+2*r.IntN(5)]) },
+	"Double": func(r *rand.Rand, out []byte, n int) { Double(out[:n], noise(r, (n+1)/2)) },
+	"Halve":  func(r *rand.Rand, out []byte, n int) { Halve(out[:(n+1)/2], noise(r, n), noise(r, n)) },
+	"Least": func(r *rand.Rand, out []byte, n int) {
+		Least(out[:n], noise(r, n), noise(r, n+8), r.Perm(9)[:r.IntN(10)])
+	},
+	"Greatest": func(r *rand.Rand, out []byte, n int) {
+		Greatest(out[:n], noise(r, n), noise(r, n+8), r.Perm(9)[:r.IntN(10)])
+	},
 	"Unsharp": func(r *rand.Rand, out []byte, n int) {
 		copy(out, noise(r, n))
 		Unsharp(out[:n], noise(r, n), r.IntN(1<<15)>>r.IntN(8), r.IntN(256)>>r.IntN(8))
@@ -146,6 +150,10 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Visible":   func(r *rand.Rand, out []byte, n int) { Visible(out[:4*n], rgba(r, n, 1), rgba(r, n, 1)) },
 	"KeepAlpha": func(r *rand.Rand, out []byte, n int) { copy(out, rgba(r, n, 1)); KeepAlpha(out[:4*n], rgba(r, n, 1)) },
 	"OverWhite": func(r *rand.Rand, out []byte, n int) { copy(out, noise(r, n)); OverWhite(out[:n], noise(r, n)) },
+	"KeepAlphaAndHidden": func(r *rand.Rand, out []byte, n int) {
+		copy(out, rgba(r, n, 1))
+		KeepAlphaAndHidden(out[:4*n], rgba(r, n, 1))
+	},
 	"WeighByAlpha and ResampleByAlpha": func(r *rand.Rand, out []byte, n int) {
 		down, across, width := 2+2*r.IntN(4), 1+r.IntN(7), 8+r.IntN(60)
 		pix, offsets, sums := rgba(r, width+down, 1+r.IntN(9)), r.Perm(down), make([]float64, 4*width)
@@ -163,6 +171,12 @@ var cases = map[string]func(r *rand.Rand, out []byte, n int){
 	"Median": func(r *rand.Rand, out []byte, n int) {
 		w := randomWindow(r, n, 1+r.IntN(4))
 		Median(out[:n*w.Channels], w, make([]byte, MedianScratch(len(w.Lines))))
+	},
+	"MedianOfRows": func(r *rand.Rand, out []byte, n int) {
+		channels := 1 + r.IntN(4)
+		length := (n + 2) * channels
+		w := Window{Pix: noise(r, 3*length), Lines: []int{length, 2 * length, 0}, Channels: channels}
+		MedianOfRows(out[r.IntN(32):][:length], w)
 	},
 	"VisibleMedian": func(r *rand.Rand, out []byte, n int) {
 		w := randomWindow(r, n, 4)

@@ -13,7 +13,7 @@ func slideVectors(_ []byte, _ []int16, _ int, _ []int16, _ int) int             
 func resampleVectors(_ []byte, _ []int16, _ int, _ []int32, _ []int16, _ int) int { return 0 }
 func stencilVectors(_, _ []byte, _ []int, _ []int16, _ int32, _ int) int          { return 0 }
 func sobelVectors(_, _, _, _ []byte) int                                          { return 0 }
-func pickVectors(_, _ []byte, _ []int, _ byte) bool                               { return false }
+func pickVectors(_, _, _ []byte, _ []int, _ byte) bool                            { return false }
 func unsharpVectors(_, _ []byte, _, _ int) int                                    { return 0 }
 func coverVectors(_, _, _ []byte) int                                             { return 0 }
 func demosaicVectors(_, _, _, _, _, _ []byte, _ int) int                          { return 0 }
@@ -23,6 +23,7 @@ func countAlphaVectors(_ []byte, _ byte) (n, count int)                        {
 func opaqueVectors(_ []byte) (n int, all byte)                                 { return 0, 255 }
 func visibleVectors(_, _, _ []byte) int                                        { return 0 }
 func keepAlphaVectors(_, _ []byte) int                                         { return 0 }
+func keepAlphaAndHiddenVectors(_, _ []byte) int                                { return 0 }
 func overWhiteVectors(_, _ []byte) int                                         { return 0 }
 func weighByAlphaVectors(_ []float64, _ []byte, _ []int, _ []int16, _ int) int { return 0 }
 func resampleByAlphaVectors(_ []byte, _ []float64, _ []int32, _ []float64, _ float64, _ []byte) int {
@@ -32,7 +33,7 @@ func resampleByAlphaVectors(_ []byte, _ []float64, _ []int32, _ []float64, _ flo
 // NewAlphaBlur returns nil, since the blur needs vector code.
 func NewAlphaBlur(_ []int16, _ int) *AlphaBlur { return nil }
 
-func (*AlphaBlur) vectors(_, _ []byte, _ BlurRows, _ []float32, _ []byte) {}
+func (*AlphaBlur) vectors(_, _ []byte, _ *BlurRows, _ []float32, _ []byte) {}
 
 func medianVectors(_ []byte, _ Window, _ []byte) bool { return false }
 
