@@ -81,6 +81,16 @@ func TestMoreRandomProgramsGiveTheSameBytesFromPTXAndRows(t *testing.T) {
 	}
 }
 
+// The assembler of CUDA 13.0 left out this program's shift by 200.
+func TestAShiftPastTheWidthGivesZeroEverywhere(t *testing.T) {
+	const seed = 2697
+	o := interpreted(compileRandom(t, seed, 1)[0])
+	require.Contains(t, randomkernel.Source(seed), "(math.MaxUint64)) << 200")
+	r, err := randomkernel.NewRecord[randomkernel.Values](seed, o.Op)
+	require.NoError(t, err)
+	everywhere(t, func(t *testing.T, device gpustage.Part) { replay(t, r, o, device) })
+}
+
 func TestProgramsThatOnceCrashedTheAssemblerAssemble(t *testing.T) {
 	for _, seed := range []int{1041, 2292, 2310} {
 		assemble(t, interpreted(compileRandom(t, seed, 1)[0]).PTX, 1)

@@ -183,6 +183,8 @@ func (b *body) instruction(v ir.Value, in ir.Instr) {
 		b.line("mov.b%s %s, %s", t.String()[1:], d, b.reg(in.A))
 	case ir.Convert, ir.ConvertU:
 		b.convert(v, in)
+	case ir.Shl, ir.Shr, ir.ShrU:
+		b.shift(v, in)
 	case ir.X, ir.Y, ir.Width, ir.Height:
 		b.move(v, positions[in.Op])
 	case ir.Load:
@@ -211,6 +213,26 @@ func (w *writer) arithmetic(op ir.Op, t ir.Type, d string, args ...string) {
 	w.line("%s.%s %s, %s", name, suffix(t, forms[op].letter), d, list)
 	if prefersNumbers {
 		w.line("selp.%v %s, %s, %s, %%q", t, d, map[ir.Type]string{ir.F32: "0f7FC00000", ir.F64: "0d7FF8000000000000"}[t], d)
+	}
+}
+
+// shift never gives the instruction a count of the width or more. PTX defines such a shift as Go does, but the assembler
+// of CUDA 13.0 can drop it when it follows a product.
+func (b *body) shift(v ir.Value, in ir.Instr) {
+	most := uint32(31)
+	if in.Type.IsWide() {
+		most = 63
+	}
+	d, value, count := b.reg(v), b.reg(in.A), b.reg(in.B)
+	if known := b.Code[in.B]; known.Op == ir.Const && uint32(known.Imm) <= most {
+		b.arithmetic(in.Op, in.Type, d, value, count)
+		return
+	}
+	b.line("min.u32 %%t, %s, %d", count, most)
+	b.arithmetic(in.Op, in.Type, d, value, "%t")
+	if in.Op != ir.Shr { // A signed number has only its sign left already.
+		b.line("setp.gt.u32 %%q, %s, %d", count, most)
+		b.line("selp.%s %s, 0, %[2]s, %%q", suffix(in.Type, "b"), d)
 	}
 }
 

@@ -85,7 +85,7 @@ func (in *instruction) onParts(a, b, c, d uint64) (result uint64) {
 
 func (in *instruction) onIntegers(a, b, c uint64) uint64 {
 	t := in.types[0]
-	count := min(uint32(b), uint32(t.bits))
+	count := uint32(b)
 	b = t.extend(b)
 	switch name := in.name; {
 	case name == "add":
@@ -114,6 +114,8 @@ func (in *instruction) onIntegers(a, b, c uint64) uint64 {
 		return a ^ b
 	case name == "not":
 		return ^a
+	case (name == "shl" || name == "shr") && count >= uint32(t.bits):
+		panic("a shift by the width or more, which the assembler of CUDA 13.0 can get wrong")
 	case name == "shl":
 		return a << count
 	case name == "shr" && t.class == 's':
