@@ -171,7 +171,9 @@ func (s *Session) prepareRuns(gpu *GPU) error {
 		s.lib.call(createMemoryInfo, uintptr(unsafe.Pointer(driver.CString("Cpu"))), deviceAllocator, 0, defaultMemory, uintptr(unsafe.Pointer(&s.host))),
 		s.lib.call(createMemoryInfo, uintptr(unsafe.Pointer(driver.CString(name))), deviceAllocator, uintptr(index), defaultMemory, uintptr(unsafe.Pointer(&s.device))),
 		s.lib.call(createRunOptions, uintptr(unsafe.Pointer(&s.runOptions))))
-	if err != nil {
+	// Only a run that waits frees the pinned memory that its nodes have used. Otherwise that piles up, and closing the session
+	// frees it from a callback of the stream, which can abort the process. The replays of a graph use none.
+	if err != nil || gpu == nil || !gpu.Graph {
 		return err
 	}
 	return s.lib.call(addRunConfigEntry, s.runOptions,
