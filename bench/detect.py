@@ -10,6 +10,9 @@ and yunet.
 
 `compare` runs the program PENSTOCK on that folder, with any further flags such as `--device cuda`. It needs only Python
 itself, so the folder can be taken to a machine with a GPU. It exits with 1 if a box of either side has no match.
+
+A cell of the model gives a box only for its best class. Where a second class is within the tolerance of the best, rounding decides
+between them. So one of our boxes may also match that second class, and `compare` prints each such tie.
 """
 import argparse
 import json
@@ -70,13 +73,18 @@ class Reference:
         boxes = np.hstack([centres - sizes / 2, sizes]) / ratio
         classes, best = scores.argmax(1), scores.max(1)
         kept = cv2.dnn.NMSBoxesBatched(boxes.tolist(), best.tolist(), classes.tolist(), listed_from(self.head), IOUS[self.head])
-        found = []
-        for i in kept:
-            x, y, w, h = boxes[i].tolist()
-            left, top, right, bottom = max(x, 0), max(y, 0), min(x + w, columns), min(y + h, rows)
-            if right > left and bottom > top:
-                found.append({"label": str(classes[i]), "score": float(best[i]), "box": [left, top, right - left, bottom - top]})
-        return found, scores.shape[1]
+        close = (scores >= np.maximum(best[:, None] - SCORE_ERROR, listed_from(self.head))) & (scores < best[:, None])
+
+        def listed(cells_and_classes):
+            found = []
+            for i, label in cells_and_classes:
+                x, y, w, h = boxes[i].tolist()
+                left, top, right, bottom = max(x, 0), max(y, 0), min(x + w, columns), min(y + h, rows)
+                if right > left and bottom > top:
+                    found.append({"label": str(label), "score": float(scores[i, label]), "box": [left, top, right - left, bottom - top]})
+            return found
+
+        return listed((i, classes[i]) for i in kept), listed(np.argwhere(close)), scores.shape[1]
 
 
 def frames_of(clip, every):
@@ -117,9 +125,9 @@ def prepare(args):
         for clip, every in clips.items():
             inputs[clip] = zip(map(str, range(0, sys.maxsize, every)), frames_of(args.folder / clip, every))
         for name, pictures in inputs.items():
-            case = {"head": head, "model": model, "input": name, "every": clips.get(name, 1), "boxes": {}}
+            case = {"head": head, "model": model, "input": name, "every": clips.get(name, 1), "boxes": {}, "ties": {}}
             for key, picture in pictures:
-                case["boxes"][key], case["classes"] = reference.boxes(picture)
+                case["boxes"][key], case["ties"][key], case["classes"] = reference.boxes(picture)
             cases.append(case)
     (args.folder / "references.json").write_text(json.dumps(cases))
 
@@ -128,6 +136,12 @@ def overlap(a, b):
     width, height = (min(a[i] + a[i + 2], b[i] + b[i + 2]) - max(a[i], b[i]) for i in (0, 1))
     shared = max(width, 0) * max(height, 0)
     return shared / (a[2] * a[3] + b[2] * b[3] - shared)
+
+
+def nearest(box, others):
+    """Returns the overlap and the difference in score with the best match that has the same label."""
+    near = [(overlap(box["box"], b["box"]), abs(box["score"] - b["score"])) for b in others if b["label"] == box["label"]]
+    return max(near, default=(0, 1))
 
 
 def run_penstock(args, case):
@@ -150,8 +164,10 @@ def compare(args):
         for key, theirs in case["boxes"].items():
             for side, these, those in (("Python's", theirs, ours[key]), ("our", ours[key], theirs)):
                 for box in (b for b in these if b["score"] >= SCORES[case["head"]]):
-                    near = [(overlap(box["box"], b["box"]), abs(box["score"] - b["score"])) for b in those if b["label"] == box["label"]]
-                    shared, error = max(near, default=(0, 1))
+                    shared, error = nearest(box, those)
+                    if shared < OVERLAP and side == "our" and (tie := nearest(box, case["ties"][key]))[0] >= OVERLAP:
+                        print(f"  {case['input']} {key}: our {box} is the second class of a tie in Python")
+                        shared, error = tie
                     overlaps.append(shared)
                     errors.append(error)
                     if shared < OVERLAP or error > SCORE_ERROR:
