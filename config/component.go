@@ -68,7 +68,12 @@ type piece struct {
 
 // Source describes a source of items of type T with settings of type C.
 func Source[C, T any](name, doc string, build func(C) (pipeline.Stream[T], error)) Component {
-	return define(sourceRole, name, doc, nil, kindOf[T](), func(c C, _ *site) (piece, error) {
+	return sourceOf(kindOf[T](), name, doc, build)
+}
+
+// sourceOf and stageOf are for the built-in kinds, whose operators would otherwise be compiled here a second time.
+func sourceOf[C, T any](out *kind, name, doc string, build func(C) (pipeline.Stream[T], error)) Component {
+	return define(sourceRole, name, doc, nil, out, func(c C, _ *site) (piece, error) {
 		s, err := build(c)
 		return piece{source: anyStream(s)}, err
 	}).needs(build != nil)
@@ -76,7 +81,11 @@ func Source[C, T any](name, doc string, build func(C) (pipeline.Stream[T], error
 
 // Stage describes a stage from A to B with settings of type C.
 func Stage[C, A, B any](name, doc string, build func(C) (pipeline.Stage[A, B], error)) Component {
-	return define(stageRole, name, doc, wants(reflect.TypeFor[A]()), kindOf[B](), func(c C, _ *site) (piece, error) {
+	return stageOf(kindOf[B](), name, doc, build)
+}
+
+func stageOf[C, A, B any](out *kind, name, doc string, build func(C) (pipeline.Stage[A, B], error)) Component {
+	return define(stageRole, name, doc, wants(reflect.TypeFor[A]()), out, func(c C, _ *site) (piece, error) {
 		st, err := build(c)
 		return piece{stage: anyStage(st)}, err
 	}).needs(build != nil)

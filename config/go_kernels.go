@@ -101,7 +101,7 @@ func buildEachSample(c eachSampleSettings, at *site) (piece, error) {
 	return onSamples(at, in, out, at.listed(op.Interpreted(p, inShape, outShape).Map())), nil
 }
 
-func onSamples(at *site, in, out *kind, op gpustage.Op) (p piece) {
+func onSamples(at *site, in, out *kind, op gpustage.Part) (p piece) {
 	switch {
 	case in.is(floats) && out.is(floats):
 		p = onGPU[buffers.Slice[float32], buffers.Slice[float32]](at, op)

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"maps"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/penstock-go/penstock/buffers"
 	"github.com/penstock-go/penstock/config/internal/spec"
 	"github.com/penstock-go/penstock/config/internal/tree"
 	"github.com/penstock-go/penstock/cuda"
@@ -147,19 +147,19 @@ func sampleKernel[A any](c kernelSettings, at *site) (piece, error) {
 	if err != nil {
 		return piece{out: out}, err
 	}
+	in := sampleKinds[reflect.TypeFor[A]().Name()]
 	if out.is(floats) {
-		return piece{stage: eachSample[A, float32](p, at), out: out}, nil
+		return onSamples(at, in, out, eachSample[A, float32](p)), nil
 	}
-	return piece{stage: eachSample[A, int16](p, at), out: out}, nil
+	return onSamples(at, in, out, eachSample[A, int16](p)), nil
 }
 
-func eachSample[A, B any](p program, at *site) anyStage {
+func eachSample[A, B any](p program) gpustage.Part {
 	kernel := p.module.Kernel(p.name)
-	var op gpustage.Part = gpustage.Each[A, B]{Kernel: kernel}
-	if p.isDevice {
-		op = gpustage.Func{Kernel: kernel, Plan: func(gpustage.Shape) (gpustage.Plan, error) {
-			return gpustage.Plan{Out: gpustage.Slices[B]()}, nil
-		}}
+	if !p.isDevice {
+		return gpustage.Each[A, B]{Kernel: kernel}
 	}
-	return onGPU[buffers.Slice[A], buffers.Slice[B]](at, op).stage
+	return gpustage.Func{Kernel: kernel, Plan: func(gpustage.Shape) (gpustage.Plan, error) {
+		return gpustage.Plan{Out: gpustage.Slices[B]()}, nil
+	}}
 }

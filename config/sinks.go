@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 	"reflect"
 
-	"github.com/penstock-go/penstock/buffers"
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/passthrough"
 	"github.com/penstock-go/penstock/media"
@@ -44,7 +43,7 @@ func sinks() []Component {
 		recordSink(),
 		clipsSink(),
 		hlsSink(),
-		writeSamples[float32]().or(writeSamples[int16]()),
+		writeSamples(media.CreateSamples[float32]).or(writeSamples(media.CreateSamples[int16])),
 		define(sinkRole, "discard", "Counts items and keeps nothing, as for a measurement or a pipeline that is only watched.", nil, nil,
 			func(_ struct{}, at *site) (piece, error) { return piece{sink: at.in.Discard()}, nil }),
 	}
@@ -105,9 +104,7 @@ type samplesSink struct {
 	Path string `yaml:",required,short" doc:"What to write."`
 }
 
-func writeSamples[T media.Sample]() Component {
+func writeSamples[T any](create func(string) pipeline.Sink[T]) Component {
 	return Sink("samples", "Writes raw samples, in the machine's byte order, to a file, a pipe or `-`.",
-		func(c samplesSink) (pipeline.Sink[buffers.Slice[T]], error) {
-			return media.CreateSamples[T](c.Path), nil
-		})
+		func(c samplesSink) (pipeline.Sink[T], error) { return create(c.Path), nil })
 }

@@ -36,7 +36,7 @@ func sources() []Component {
 	return []Component{
 		file.or(compressed),
 		camerasSource(),
-		Source("pattern", "Draws a moving scene, the same on every machine.", pattern),
+		sourceOf(frames, "pattern", "Draws a moving scene, the same on every machine.", pattern),
 		define(sourceRole, "samples", "Reads raw samples, in the machine's byte order, from a file, a pipe or `-`.", nil, nil, readSamples).
 			described("", "float32 or int16 samples"),
 		define(sourceRole, "merge", "Passes on the items of several sources as they come, each source's in order.", nil, nil, merge).

@@ -22,7 +22,7 @@ func flowStages() []Component {
 		passing("throttle", "Passes items at an even rate.", throttle),
 		passing("queue", "Lets items wait, so that the stages before and after it work at the same time.", queue),
 		passing("latest", "Keeps only the newest item for stages that cannot keep up.", func(c bySource, in *kind) anyStage { return c.scope(in.Latest()) }),
-		Stage("fps", fpsDoc, fps),
+		stageOf(frames, "fps", fpsDoc, fps),
 		define(stageRole, "filter", filterDoc, nil, nil, filter).described("", "the same"),
 		define(stageRole, "batch", "Gathers items into batches. The last one may be smaller.", nil, nil, batch).described("", "batches of them"),
 		define(stageRole, "flatten", "Passes on the items of each batch one by one.", nil, nil, flatten).described("batches", "their items"),
