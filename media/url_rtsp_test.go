@@ -17,6 +17,7 @@ import (
 
 	"github.com/penstock-go/penstock/frame"
 	"github.com/penstock-go/penstock/internal/gpu/devmem"
+	"github.com/penstock-go/penstock/internal/nvidia/nvdec"
 	"github.com/penstock-go/penstock/internal/testkit/clips"
 	"github.com/penstock-go/penstock/internal/testkit/rtsptest"
 	"github.com/penstock-go/penstock/internal/testkit/testenv"
@@ -61,7 +62,11 @@ func assertRTSP(t *testing.T, c clips.Clip, decoder string, opts ...media.Option
 }
 
 func TestRTSPIsDecodedOnTheGPUAcrossConnections(t *testing.T) {
-	withNVDEC(t, func(t *testing.T, gpu videoGPU) { assertRTSP(t, gpu.clip(t, "h264.mp4"), byNVDEC) })
+	withNVDEC(t, func(t *testing.T, gpu videoGPU) {
+		start := time.Now()
+		assertRTSP(t, gpu.clip(t, "h264.mp4"), byNVDEC)
+		assert.True(t, nvdec.LastCreated().After(start), "the watchdogs of other cameras must see that a decoder was created")
+	})
 }
 
 func TestRTSPIsDecodedByFFmpegAcrossConnections(t *testing.T) {

@@ -74,6 +74,7 @@ func measureSoak(ctx context.Context, set settings) (err error) {
 	allowed[gauge.Goroutines], allowed[gauge.Descriptors], allowed[gauge.Device] = 0.02, 0.02, 0.02
 	var missed misses
 	missed.unless(s.archive.hasDeleted(), "max_size has deleted no segment")
+	missed.unless(s.clips > 0, "no clip was saved; the video must show something that moves")
 	return errors.Join(meter.Check(allowed), s.finish(ctx), errors.Join(missed...))
 }
 
