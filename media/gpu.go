@@ -35,8 +35,8 @@ func hasDevices(gpu *flow.GPU) bool {
 }
 
 // noteCPU returns what a codec stage on the CPU calls for each JPEG. In a run that uses a GPU, it says once
-// why JPEG does not.
-func (o *options) noteCPU(n *flow.Node, done string) func() {
+// why JPEG does not. lacks says what the machine lacks for that, if anything.
+func (o *options) noteCPU(n *flow.Node, done string, lacks func() error) func() {
 	return sync.OnceFunc(func() {
 		stages := n.AllGPUs()
 		if !slices.ContainsFunc(stages, hasDevices) {
@@ -45,10 +45,8 @@ func (o *options) noteCPU(n *flow.Node, done string) func() {
 		why := "the GPU does that only next to GPU ops, with no step between that reads pixels or has a dead-letter sink, and not on live input"
 		if o.portableIn(n)() {
 			why = "codecs is set to cpu"
-		} else if done == "decoded" {
-			if _, err := gpujpeg.LoadNVJPEG(); err != nil {
-				why = err.Error()
-			}
+		} else if err := lacks(); err != nil {
+			why = err.Error()
 		}
 		n.Note("codec", "JPEG is "+done+" on the CPU: "+why)
 	})

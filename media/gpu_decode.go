@@ -34,14 +34,17 @@ func openGPUDecoder(cpu *cpuDecoder) *gpuDecoder {
 		return nil
 	}
 	config, ok := gpuJPEGConfig(n.NextGPU())
-	if !ok {
-		return nil
-	}
-	if _, err := gpujpeg.LoadNVJPEG(); err != nil {
+	if !ok || checkNVJPEG() != nil {
 		return nil
 	}
 	decoder := gpujpeg.NewDecoder(n.Context(), config)
 	return &gpuDecoder{gpuCodec: newGPUCodec(o, n, "decoded", decoder.Close), cpu: cpu, nvJPEG: decoder, total: n.SourceTotal()}
+}
+
+// checkNVJPEG returns why the library cannot be loaded, or nil.
+func checkNVJPEG() error {
+	_, err := gpujpeg.LoadNVJPEG()
+	return err
 }
 
 // holdsJPEGs tells the inputs of Open that may gain from the GPU's decoder. Video has no use for it, and a

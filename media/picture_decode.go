@@ -37,7 +37,7 @@ func (o *options) openCPUDecoder(n *flow.Node) *cpuDecoder {
 
 // alone returns the function of a decode stage that does not use nvJPEG.
 func (d *cpuDecoder) alone() func(context.Context, Picture) (*frame.Frame, error) {
-	note := d.noteCPU(d.node, "decoded")
+	note := d.noteCPU(d.node, "decoded", checkNVJPEG)
 	return func(_ context.Context, p Picture) (*frame.Frame, error) {
 		if still.Sniff(p.Data) == still.JPEG {
 			note()

@@ -23,7 +23,7 @@ func (o *options) openCPUEncoder(n *flow.Node) *cpuEncoder {
 
 // alone returns the function of an encode stage that does not use a GPU.
 func (e *cpuEncoder) alone() func(context.Context, *frame.Frame) (Picture, error) {
-	note := e.noteCPU(e.node, "encoded")
+	note := e.noteCPU(e.node, "encoded", func() error { return nil }) // Encoding needs only the driver.
 	return func(_ context.Context, f *frame.Frame) (Picture, error) {
 		p, err := e.encodeOnCPU(f)
 		if p.Codec == still.JPEG {
