@@ -157,7 +157,7 @@ func (s *soak) saveBrokenFile(ctx context.Context) error {
 	if err := errors.Join(s.setFlaky(rtsptest.Down), broken.save()); err != nil {
 		return err
 	}
-	err := s.await(ctx, "the refusal of a broken file", func() bool { return s.command.count("the old pipeline goes on") == s.refusals })
+	err := s.await(ctx, "the refusal of a broken file", func() bool { return s.command.count(refusedEnding) == s.refusals })
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func (s *soak) saveFailingFile(ctx context.Context) error {
 	if err := failing.save(); err != nil {
 		return err
 	}
-	err := s.await(ctx, "the return to the last good file", func() bool { return s.command.count("the one before it runs again") == s.rollbacks })
+	err := s.await(ctx, "the return to the last good file", func() bool { return s.command.count(rolledBackEnding) == s.rollbacks })
 	if err != nil {
 		return err
 	}

@@ -24,11 +24,11 @@ type command struct {
 
 	mu     sync.Mutex
 	last   []string
-	counts map[string]int // of the lines that end with each of countedEndings
+	counts map[string]int // of the lines that end with each of the endings below
 }
 
-// countedEndings are how the command says that it has refused a file, and that it has gone back to an earlier one.
-var countedEndings = []string{"the old pipeline goes on", "the one before it runs again"}
+// These endings of a line are how the command says that it has refused a file, and that it has gone back to an earlier one.
+const refusedEnding, rolledBackEnding = "the old pipeline goes on", "the one before it runs again"
 
 func startCommand(args ...string) (*command, error) {
 	printed, stderr, err := os.Pipe()
@@ -58,7 +58,7 @@ func (c *command) note(line string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.last = append(c.last[max(0, len(c.last)+1-kept):], "  "+line+"\n")
-	for _, ending := range countedEndings {
+	for _, ending := range []string{refusedEnding, rolledBackEnding} {
 		if strings.HasSuffix(line, ending) {
 			c.counts[ending]++
 		}
